@@ -1,0 +1,1 @@
+"""The append-only log: messages, events, and the statements that write and read them."""

@@ -1,0 +1,94 @@
+"""The one message model. Provider formats are parsed into it and rendered from it.
+
+Instances are shared between cached views and threads: never change one, use `dataclasses.replace`.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+Format = Literal["openai", "responses", "anthropic"]
+Role = Literal["system", "user", "assistant", "tool"]
+Json = dict[str, Any]
+
+
+class Native(NamedTuple):
+    """A part as its provider spelled it, so that it goes back to that provider unchanged."""
+
+    format: Format
+    data: Json
+
+
+@dataclass(slots=True)
+class Text:
+    text: str
+    native: Native | None = None
+
+
+@dataclass(slots=True)
+class Media:
+    """An image, a file or a sound. `source` is a URL, a data URL or a provider's file id."""
+
+    kind: Literal["image", "file", "audio"]
+    source: str
+    native: Native
+
+
+@dataclass(slots=True)
+class Call:
+    id: str
+    name: str
+    arguments: str
+    native: Native | None = None
+
+
+@dataclass(slots=True)
+class Result:
+    call_id: str
+    parts: tuple["Text | Media | Opaque", ...]
+    is_error: bool = False
+    native: Native | None = None
+
+
+@dataclass(slots=True)
+class Reasoning:
+    """A model's thinking. It goes back to its own provider unchanged, or not at all."""
+
+    native: Native
+
+
+@dataclass(slots=True)
+class Opaque:
+    """A part that only its own provider understands, such as a hosted tool's call."""
+
+    native: Native
+
+
+Part = Text | Media | Call | Result | Reasoning | Opaque
+
+
+@dataclass(slots=True)
+class Message:
+    """A message that holds results has the role `tool`, whichever role its format gave it."""
+
+    role: Role
+    parts: tuple[Part, ...]
+    name: str | None = None
+
+    @property
+    def text(self) -> str:
+        """What a reader would see, tool calls and results included. Recorded offsets point into this."""
+        return "\n".join(line for part in self.parts if (line := _readable(part)))
+
+
+def _readable(part: Part) -> str:
+    if isinstance(part, Text):
+        return part.text
+    if isinstance(part, Call):
+        return f"{part.name}({part.arguments})"
+    if isinstance(part, Result):
+        return "\n".join(line for inner in part.parts if (line := _readable(inner)))
+    return ""
+
+
+def say(role: Role, text: str) -> Message:
+    return Message(role, (Text(text),))

@@ -1,0 +1,1 @@
+"""Work off the request path: folds, rebuilds and indexes, run by Celery."""
