@@ -1,0 +1,1 @@
+"""Finding the old passages that bear on a question."""
