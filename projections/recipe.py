@@ -1,0 +1,95 @@
+"""What determines a summary: who writes it, for which audience, in which style, and how long."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+Style = Literal["running", "milestones", "document"]
+
+GROUP = "foldlog.summarizers"
+BUILTIN = {
+    "extractive": "foldlog.workers.summarizers.extractive:Extractive",
+    "model": "foldlog.workers.summarizers.model:ModelSummarizer",
+}
+SMALLEST_WINDOW = 1024
+
+
+class SummarizerSettings(BaseModel):
+    """A policy's `summarizer`: a name, or a dict. A dict with a `model` and no `name` means that model."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str = "extractive"
+    model: str | None = Field(default=None, min_length=1)
+    base_url: str | None = None
+    instructions: str | None = Field(default=None, max_length=20_000)
+    window: int | None = Field(default=None, ge=SMALLEST_WINDOW)
+    timeout: float = Field(default=60, gt=0, le=600)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            return {"name": given}
+        if isinstance(given, dict) and "api_key" in given:
+            raise ValueError(
+                "a policy is stored, so it takes no api_key: set OPENAI_API_KEY, "
+                "or FOLDLOG_SUMMARIZER_KEYS for another base_url, where the workers run"
+            )
+        if isinstance(given, dict) and given.get("model") is not None:
+            return {"name": "model"} | given
+        return given
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_url(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("base_url must be an http or https URL, such as http://localhost:8080/v1")
+        if "@" in parts.netloc or parts.query or parts.fragment:
+            raise ValueError("base_url takes no password or query: put its key in FOLDLOG_SUMMARIZER_KEYS")
+        return url.rstrip("/")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.name == "model" and self.model is None:
+            raise ValueError('the model summarizer needs a model, as in {"model": "gpt-4o-mini"}')
+        if self.name == "extractive" and (self.model or self.base_url or self.instructions or self.window):
+            raise ValueError("base_url, instructions and window are for a model summarizer: name a `model`")
+        if self.name not in BUILTIN:
+            self.implementation()
+        return self
+
+    def implementation(self) -> Any:
+        from foldlog.projections.plugins import load
+
+        return load(GROUP, self.name, BUILTIN)
+
+    @property
+    def paid(self) -> bool:
+        """Whether a call costs money. A plug-in does unless its class says `paid = False`."""
+        if self.name in BUILTIN:
+            return self.name == "model"
+        return bool(getattr(self.implementation(), "paid", True))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    summarizer: SummarizerSettings
+    audience: str
+    style: Style
+    tokens: int
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for recipes whose summaries can stand in for each other."""
+        chosen = self.summarizer
+        writer = json.dumps([chosen.name, chosen.model, chosen.base_url, chosen.instructions, self.audience])
+        return f"{self.style}-{self.tokens}-{hashlib.sha256(writer.encode()).hexdigest()[:12]}"
