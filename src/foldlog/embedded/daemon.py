@@ -1,0 +1,116 @@
+"""A background process, known by a file lock that it and its children inherit.
+
+The kernel frees the lock however they die, so a stale or reused process id is never taken for them.
+"""
+
+import fcntl
+import os
+import pwd
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+# The outer shell leaves at once, so the daemon is nobody's child. The inner one notes its id in the
+# lock file, which is its standard input, before it becomes the daemon.
+_DETACH = """exec 3<&0; /bin/sh -c 'echo $$ >&0; exec "$@"' sh "$@" <&3 3<&- &"""
+_LOG_LIMIT = 10 * 2**20
+
+
+def as_account(account: pwd.struct_passwd | None) -> dict[str, Any]:
+    """The arguments that make `subprocess` run a program as `account`."""
+    return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []} if account else {}
+
+
+def open_private(path: Path, flags: int = os.O_RDWR) -> int:
+    return os.open(path, flags | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+
+
+def is_locked(path: Path, probe: int = fcntl.LOCK_SH) -> bool:
+    """Whether a lock on `path` is held that conflicts with `probe`."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, probe | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_UN)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
+        return True
+    return False
+
+
+def wait_until(condition: Callable[[], object], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True
+
+
+@dataclass(frozen=True)
+class Daemon:
+    folder: Path
+    name: str
+
+    @property
+    def lock(self) -> Path:
+        return self.folder / f"{self.name}.lock"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / f"{self.name}.log"
+
+    def running(self) -> bool:
+        return is_locked(self.lock)
+
+    def pid(self) -> int | None:
+        with suppress(FileNotFoundError, ValueError):
+            return int(self.lock.read_text()) if self.running() else None
+        return None
+
+    def start(
+        self,
+        command: Sequence[str | Path],
+        env: Mapping[str, str] | None = None,
+        account: pwd.struct_passwd | None = None,
+    ) -> None:
+        """Start it. The caller has seen that it is not running, and keeps other starters out."""
+        if self.log.exists() and self.log.stat().st_size > _LOG_LIMIT:
+            self.log.replace(self.log.with_suffix(".log.1"))
+        with (
+            os.fdopen(open_private(self.lock), "wb") as lock,
+            os.fdopen(open_private(self.log, os.O_WRONLY | os.O_APPEND), "wb") as log,
+        ):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            lock.truncate()
+            subprocess.run(
+                ["/bin/sh", "-c", _DETACH, "sh", *command],
+                stdin=lock,
+                stdout=log,
+                stderr=log,
+                env=env,
+                cwd="/",
+                start_new_session=True,
+                check=True,
+                **as_account(account),
+            )
+        wait_until(lambda: self.pid() or not self.running(), 10)
+
+    def stop(self, *signals: signal.Signals, patience: float = 10) -> bool:
+        """Send each signal in turn until it has gone, and say whether it was running."""
+        was_running = self.running()
+        for number in signals:
+            if pid := self.pid():
+                with suppress(ProcessLookupError):
+                    os.kill(pid, number)
+            if wait_until(lambda: not self.running(), patience):
+                break
+        return was_running
+
+    def last_words(self) -> str:
+        return " ".join(self.log.read_text("utf-8", "replace").splitlines()[-3:])
