@@ -61,6 +61,7 @@ class Opaque:
     """A part that only its own provider understands, such as a hosted tool's call."""
 
     native: Native
+    sendable: bool = True  # False where even that provider would refuse it in a prompt.
 
 
 Part = Text | Media | Call | Result | Reasoning | Opaque

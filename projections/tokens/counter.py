@@ -1,0 +1,145 @@
+"""What a message costs: its text, and everything that a provider wraps around it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from foldlog.projections.tokens import media, schemas
+from foldlog.projections.tokens.encodings import count_text
+from foldlog.store.formats.media import detail, reaches
+from foldlog.store.formats.tools import as_function
+from foldlog.store.messages import Call, Json, Media, Message, Opaque, Part, Reasoning, Result, Text
+
+_PER_MESSAGE = 4
+_SEPARATOR = 2  # Between two texts of one message.
+_STAND_IN = 8  # The note that replaces a part in a format that can't hold it.
+_MOVED = 20  # The notes and the user turn that carry media to where a format allows it.
+_HOSTED_TOOL = 500  # Its instructions are the provider's, and not public.
+_SEALED = frozenset({"signature", "thought_signature", "encrypted_content", "encrypted_index", "data"})
+
+
+def text_tokens(message: Message) -> int:
+    """The o200k tokens of a message's text, call names and arguments, with no overhead."""
+    return _text_tokens(message.parts, count_text)
+
+
+def _text_tokens(parts: Sequence[Part], count: Callable[[str], int]) -> int:
+    total = 0
+    for part in parts:
+        if isinstance(part, Text):
+            total += count(part.text)
+        elif isinstance(part, Call):
+            total += count(part.name) + count(part.arguments)
+        elif isinstance(part, Result):
+            total += _text_tokens(part.parts, count)
+    return total
+
+
+class Counter:
+    """Counts a prompt as `base`, plus `tools`, plus each `message`.
+
+    A plug-in subclasses this, overrides `text`, and registers under `foldlog.counters`.
+    """
+
+    base: int = 3
+    """Tokens that every request costs."""
+    margin: float = 1.0
+    """How many of the model's tokens one counted token may stand for."""
+    exact: bool = False
+    """Whether both the tokenizer and the wrapping are the model's own."""
+
+    per_call: int = 11
+    tools_preamble: int = 96
+    images: media.Tiles | media.Patches = media.Patches(28, 2560, 1.05)
+
+    def __init__(self, model: str = "") -> None:
+        self.model = model
+
+    def text(self, text: str) -> int:
+        return count_text(text)
+
+    def message(self, message: Message, known: int | None = None) -> int:
+        """The whole cost of a message. `known` is its `text_tokens`, if they were stored."""
+        parts = message.parts
+        if known is None or type(self).text is not Counter.text:
+            known = _text_tokens(parts, self.text)
+        total = known + _PER_MESSAGE
+        if message.name:
+            total += self.text(message.name) + 1
+        if len(parts) == 1 and type(part := parts[0]) is Text and part.native is None:
+            return total
+        total += self._wrapping(parts, moves=message.role != "user")
+        if message.role == "tool":
+            # Each result is a message of its own, and so is whatever came with them.
+            results = sum(isinstance(part, Result) for part in parts)
+            total += _PER_MESSAGE * (results - (results == len(parts)))
+        elif (calls := sum(isinstance(part, Call) for part in parts)) > 1:
+            total += 1 + 8 * calls  # Parallel calls are spelled as one call that lists them.
+        return total
+
+    def tools(self, tools: Sequence[Json] | None) -> int:
+        if not tools:
+            return 0
+        functions = [as_function(tool) for tool in tools]
+        total = self.tools_preamble + self.text(schemas.declarations([one for one in functions if one]))
+        for tool, function in zip(tools, functions, strict=True):
+            if function is None:
+                total += _HOSTED_TOOL + self.text(schemas.compact(tool))
+            elif extra := tool.get("input_examples") or tool.get("custom", tool).get("format"):
+                total += self.text(schemas.compact(extra))
+        return total
+
+    def _wrapping(self, parts: Sequence[Part], moves: bool) -> int:
+        total = texts = 0
+        for part in parts:
+            if isinstance(part, Text):
+                texts += 1
+                if part.native and part.native.format == "anthropic":
+                    data = part.native.data
+                    labels = [data.get(key) for key in ("title", "context", "citations")]
+                    total += self._native(labels) + (data["type"] == "search_result") * self._native(
+                        data.get("source")
+                    )
+            elif isinstance(part, Call):
+                total += self.per_call + self.text(part.name)  # The result repeats the tool's name.
+            elif isinstance(part, Result):
+                total += self._wrapping(part.parts, moves=True)
+            elif isinstance(part, Media):
+                total += max(self._media(part), _STAND_IN) + moves * _MOVED
+            elif isinstance(part, Reasoning):
+                total += self._native(part.native.data)
+            elif isinstance(part, Opaque):
+                total += _STAND_IN + (self._native(part.native.data) if part.sendable else 0)
+        # Responses gives each text of a reply its own item.
+        return total + max(texts - 1, 0) * (_PER_MESSAGE if moves else _SEPARATOR)
+
+    def _media(self, part: Media) -> int:
+        if part.kind == "audio":
+            return media.audio_tokens(part)
+        if not (reaches(part, part.native.format) or reaches(part, "responses")):
+            return 0
+        if part.kind == "file":
+            return media.file_tokens(part) + self._native(
+                [part.native.data.get(k) for k in ("title", "context")]
+            )
+        return self.images.cost(media.image_size(part), detail(part))
+
+    def _native(self, value: Any) -> int:
+        """A provider's own JSON. Sealed text is read once decrypted, at over four characters a token."""
+        if isinstance(value, list):
+            return sum(map(self._native, value))
+        if not isinstance(value, dict):
+            return 0 if value is None else self.text(str(value)) + 1
+        total = 0
+        for key, inner in value.items():
+            if not isinstance(inner, str):
+                total += self.text(key) + self._native(inner)
+            elif inner.startswith("data:image/") or (key, value.get("type")) == (
+                "result",
+                "image_generation_call",
+            ):
+                total += self.images.cost(None, None)
+            elif key in _SEALED and value.get("type") != "text":
+                total += len(inner) // 4
+            elif key not in ("id", "type", "status"):
+                total += self.text(key) + self._native(inner)
+        return total

@@ -1,0 +1,86 @@
+"""What images, files and sounds cost. None of them is counted as the base64 text that carries it."""
+
+import binascii
+import io
+import math
+import re
+from typing import NamedTuple
+
+from foldlog.store.formats.media import PDF, inline_data, inline_type
+from foldlog.store.messages import Media
+
+Size = tuple[int, int]
+
+PAGE_TOKENS = 2000  # Providers read a page twice, as text and as a picture.
+_UNSEEN_PAGES = 2
+_BYTES_A_PAGE = 20_000
+_PAGE = re.compile(rb"/Type\s*/Page\b")
+
+
+class Tiles(NamedTuple):
+    """Fit in 2,048 pixels square, shrink the short side to 768, and count tiles of 512."""
+
+    base: int
+    tile: int
+
+    def cost(self, size: Size | None, detail: str | None) -> int:
+        if detail == "low":
+            return self.base
+        size = size or (2048, 768)
+        scale = min(1, 2048 / max(size), 768 / min(size))
+        return self.base + self.tile * math.prod(math.ceil(round(side * scale, 6) / 512) for side in size)
+
+
+class Patches(NamedTuple):
+    """Count square patches, up to the number at which the provider shrinks the image."""
+
+    side: int
+    limit: int
+    factor: float
+
+    def cost(self, size: Size | None, detail: str | None) -> int:
+        patches = math.prod(math.ceil(side / self.side) for side in size) if size else self.limit
+        limit = max(self.limit, 10_000) if detail == "original" else self.limit
+        return math.ceil(min(patches, limit) * self.factor)
+
+
+def _content(media: Media) -> bytes:
+    """The bytes, where the message holds them. A link is never fetched."""
+    try:
+        return binascii.a2b_base64(inline_data(media)) if inline_type(media) else b""
+    except ValueError:
+        return b""
+
+
+def image_size(media: Media) -> Size | None:
+    if not (content := _content(media)):
+        return None
+    from PIL import GifImagePlugin, Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+
+    # Not `Image.open`: only the header is read here, so its warning about huge images doesn't apply.
+    for reader in (
+        PngImagePlugin.PngImageFile,
+        JpegImagePlugin.JpegImageFile,
+        GifImagePlugin.GifImageFile,
+        WebPImagePlugin.WebPImageFile,
+    ):
+        try:
+            return reader(io.BytesIO(content)).size
+        except (SyntaxError, OSError, ValueError, EOFError, Image.DecompressionBombError):
+            continue
+    return None
+
+
+def file_tokens(media: Media) -> int:
+    if not (content := _content(media)):
+        return _UNSEEN_PAGES * PAGE_TOKENS
+    if inline_type(media) != PDF:
+        return math.ceil(len(content) / 2)
+    # A compressed index hides the pages, and then the size has to speak for them.
+    return PAGE_TOKENS * (len(_PAGE.findall(content)) or math.ceil(len(content) / _BYTES_A_PAGE))
+
+
+def audio_tokens(media: Media) -> int:
+    """32 tokens a second, at the lowest usual rates: 16 kB a second as WAV and 4 compressed."""
+    bytes_a_token = 500 if inline_type(media) == "audio/wav" else 125
+    return math.ceil(len(media.source) * 0.75 / bytes_a_token)

@@ -1,0 +1,99 @@
+"""Which counter a model gets."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from foldlog.projections.tokens import schemas
+from foldlog.projections.tokens.counter import Counter
+from foldlog.projections.tokens.encodings import count_text
+from foldlog.projections.tokens.media import Patches, Tiles
+from foldlog.store.errors import InvalidPolicy
+from foldlog.store.messages import Json
+
+_CL100K = re.compile(r"gpt-(4|3\.?5)($|[-:])")
+_O200K = re.compile(r"(chat)?gpt-(4o|4\.\d|5|oss)|o[134]($|[-:])|codex-")
+_REASONS = re.compile(r"gpt-(5|oss)|o\d|codex-")
+_OLDER_CLAUDE = re.compile(r"claude-([23]|instant|[a-z]+-4([-.][0-6](?!\d)|-\d{8}|@|$))")
+
+# The first prefix that matches applies.
+_IMAGES: dict[str, Tiles | Patches] = {
+    "gpt-4o-mini": Tiles(2833, 5667),
+    "gpt-4.1-mini": Patches(32, 1536, 1.62),
+    "gpt-4.1-nano": Patches(32, 1536, 2.46),
+    "gpt-5-mini": Patches(32, 1536, 1.62),
+    "gpt-5-nano": Patches(32, 1536, 2.46),
+    "o4-mini": Patches(32, 1536, 1.72),
+    "gpt-5.": Patches(32, 2500, 2.46),
+    "": Tiles(85, 170),
+}
+
+
+def _bare(model: str) -> str:
+    """The model's name without a router's or a fine-tune's prefix."""
+    return model.lower().rpartition("/")[2].removeprefix("ft:").removeprefix("openai:")
+
+
+class O200k(Counter):
+    """OpenAI's models from GPT-4o on."""
+
+    exact = True
+
+    def __init__(self, model: str = "") -> None:
+        super().__init__(model)
+        name = _bare(model)
+        self.images = next(rule for prefix, rule in _IMAGES.items() if name.startswith(prefix))
+        if not _REASONS.match(name):
+            self.per_call, self.tools_preamble = 5, 10
+        if name.startswith(("o1-mini", "o1-preview")):
+            self.base = 10
+
+
+class Cl100k(O200k):
+    """GPT-4 and GPT-3.5."""
+
+    def text(self, text: str) -> int:
+        return count_text(text, "cl100k_base")
+
+
+class Estimate(Counter):
+    """A model whose tokenizer is not at hand: o200k counts, with a margin."""
+
+    base = 10  # Covers the closing user turn of Anthropic's format.
+    margin = 1.5
+    per_call = 24
+
+    def tools(self, tools: Sequence[Json] | None) -> int:
+        # These models are shown the JSON Schema itself.
+        if not tools:
+            return 0
+        return max(super().tools(tools), self.tools_preamble + self.text(schemas.compact(tools)))
+
+
+class Claude(Estimate):
+    per_call = 40
+    tools_preamble = 360
+
+    def __init__(self, model: str = "") -> None:
+        super().__init__(model)
+        self.margin = 1.5 if _OLDER_CLAUDE.search(model.lower()) else 1.95
+
+
+_BUILTIN = {name.lower(): f"{__name__}:{name}" for name in ("O200k", "Cl100k", "Estimate", "Claude")}
+
+
+@lru_cache(maxsize=256)
+def counter_for(model: str, name: str | None = None) -> Counter:
+    """The counter registered as `name`, else the one that suits `model`."""
+    if name is not None:
+        from foldlog.projections.plugins import load
+
+        plugin = load("foldlog.counters", name, _BUILTIN)
+        if not (isinstance(plugin, type) and issubclass(plugin, Counter)):
+            raise InvalidPolicy(f"The counter {name!r} must be a subclass of foldlog's Counter.", "counter")
+        return plugin(model)
+    if "claude" in model.lower():
+        return Claude(model)
+    if _O200K.match(_bare(model)):
+        return O200k(model)
+    return Cl100k(model) if _CL100K.match(_bare(model)) else Estimate(model)

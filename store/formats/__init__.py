@@ -1,0 +1,21 @@
+"""Provider formats, at the edge: OpenAI chat, OpenAI Responses and Anthropic messages."""
+
+from foldlog.store.formats.crossing import losses
+from foldlog.store.formats.fields import FORMATS
+from foldlog.store.formats.reading import parse
+from foldlog.store.formats.sdk import Accepted, accept
+from foldlog.store.formats.tools import check_tools, render_tools
+from foldlog.store.formats.writing import convert, render, render_anthropic
+
+__all__ = [
+    "FORMATS",
+    "Accepted",
+    "accept",
+    "check_tools",
+    "convert",
+    "losses",
+    "parse",
+    "render",
+    "render_anthropic",
+    "render_tools",
+]

@@ -1,0 +1,191 @@
+"""Anthropic's Messages format."""
+
+from collections.abc import Sequence
+
+from foldlog.store.errors import InvalidMessage
+from foldlog.store.formats import chat, media
+from foldlog.store.formats.crossing import calls_last
+from foldlog.store.formats.fields import (
+    as_arguments,
+    as_object,
+    blocks,
+    fresh,
+    optional,
+    own,
+    pick,
+    required,
+    role_of,
+)
+from foldlog.store.messages import (
+    Call,
+    Json,
+    Media,
+    Message,
+    Native,
+    Opaque,
+    Part,
+    Reasoning,
+    Result,
+    Role,
+    Text,
+)
+
+THINKING = ("thinking", "redacted_thinking")
+_USER_BLOCKS = ("image", "document", "search_result", "container_upload", "tool_reference")
+_SYSTEM_BLOCKS = ("tool_addition", "tool_removal")
+_BLOCKS = frozenset({*THINKING, *_USER_BLOCKS, *_SYSTEM_BLOCKS, "compaction"})
+
+
+def is_block(kind: str) -> bool:
+    """Whether only this format has blocks of this type."""
+    return kind in _BLOCKS or kind.endswith(("tool_use", "tool_result"))
+
+
+def read(data: Json) -> Message:
+    role = role_of(data)
+    parts = tuple(_read_block(block, at, role) for block, at in blocks(data, "content"))
+    return Message("tool" if any(isinstance(part, Result) for part in parts) else role, parts)
+
+
+def _read_block(block: Json, at: str, role: Role) -> Part:
+    kind, native = block["type"], Native("anthropic", block)
+    if kind == "tool_result":
+        if role not in ("user", "tool"):
+            raise InvalidMessage("A `tool_result` block belongs in a user message.", at + "type")
+        content = tuple(read_content(inner, path, "user") for inner, path in blocks(block, "content", at))
+        failed = optional(block, "is_error", bool, at) or False
+        return Result(required(block, "tool_use_id", str, at), content, failed, native)
+    if kind == "tool_use":
+        if role != "assistant":
+            raise InvalidMessage("A `tool_use` block belongs in an assistant message.", at + "type")
+        arguments = as_arguments(block.get("input"), at + "input")
+        return Call(required(block, "id", str, at), required(block, "name", str, at), arguments, native)
+    if kind in THINKING and role == "assistant":
+        return Reasoning(native)
+    return read_content(block, at, role)
+
+
+def read_content(block: Json, at: str, role: Role) -> Text | Media | Opaque:
+    kind, native = block["type"], Native("anthropic", block)
+    if (text := _text_of(block, at)) is not None:
+        return Text(text, native if kind != "text" or block.get("citations") else None)
+    if kind in ("image", "document"):
+        return Media("image" if kind == "image" else "file", _source(block, at), native)
+    if not is_block(kind) and not isinstance(part := chat.read_part(block, at), Opaque):
+        return part
+    return Opaque(native, role == "user" if kind in _USER_BLOCKS else role == "assistant")
+
+
+def _text_of(block: Json, at: str = "") -> str | None:
+    """A text block's text. Plain-text documents and search results are text too, so they cross."""
+    holder = block
+    if block["type"] == "text":
+        return required(block, "text", str, at)
+    if block["type"] == "document":
+        holder, at = required(block, "source", dict, at), at + "source."
+        if holder.get("type") == "text":
+            return required(holder, "data", str, at)
+        if holder.get("type") != "content":
+            return None
+    elif block["type"] != "search_result":
+        return None
+    inner = blocks(holder, "content", at)
+    return "\n".join(required(text, "text", str, path) for text, path in inner if text["type"] == "text")
+
+
+def _source(block: Json, at: str) -> str:
+    source, at = required(block, "source", dict, at), at + "source."
+    if source.get("type") == "base64":
+        return media.data_url(required(source, "media_type", str, at), required(source, "data", str, at))
+    return required(source, "file_id" if source.get("type") == "file" else "url", str, at)
+
+
+def write(messages: Sequence[Message]) -> list[Json]:
+    """One turn a message. Content is always a list, so a cache mark changes nothing else in it."""
+    return [
+        {"role": message.role, "content": [{"type": "text", "text": part.text}]}
+        if len(parts := message.parts) == 1 and type(part := parts[0]) is Text and part.native is None
+        else _write(message)
+        for message in messages
+    ]
+
+
+def _write(message: Message) -> Json:
+    parts = list(message.parts)
+    if message.role == "system":
+        return {"role": "system", "content": [{"type": "text", "text": chat.joined(parts)}]}
+    while parts and isinstance(parts[-1], Reasoning):
+        parts.pop()  # A turn may not end on thinking.
+    first = next((place for place, part in enumerate(parts) if isinstance(part, Reasoning)), None)
+    if first is None or (first and not isinstance(parts[first - 1], Opaque)):
+        # Thinking opens a reply or follows a hosted tool. Elsewhere, replies were joined under its seal.
+        parts = calls_last([part for part in parts if not isinstance(part, Reasoning)])
+    role = "user" if message.role == "tool" else message.role
+    return {"role": role, "content": [_write_block(part, role) for part in parts]}
+
+
+def _write_block(part: Part, role: Role) -> Json:
+    data = own(part.native, "anthropic")
+    if isinstance(part, Text):
+        return _write_text(part.text, data, role)
+    if isinstance(part, Call):
+        call = {"type": "tool_use", "id": part.id, "name": part.name, "input": as_object(part.arguments)}
+        return call | pick(data, "caller", "toolset_name")
+    if isinstance(part, Result):
+        result: Json = {"type": "tool_result", "tool_use_id": part.call_id}
+        if part.parts:
+            result["content"] = [_write_block(inner, role) for inner in part.parts]
+        if part.is_error or "is_error" in data:
+            result["is_error"] = part.is_error
+        return result | pick(data, "status", "toolset_name")
+    if isinstance(part, Media):
+        kind = "image" if part.kind == "image" else "document"
+        extras = pick(data, "title", "context", "citations", "transformations")
+        return {"type": kind, "source": _write_source(part), **extras}
+    if isinstance(part, Reasoning):
+        return pick(data, "type", "thinking", "signature", "data")
+    return _unmarked(data)
+
+
+def _write_text(text: str, data: Json, role: Role) -> Json:
+    block: Json = {"type": "text", "text": text}
+    if not data or _text_of(data) != text:
+        return block
+    if data["type"] != "text":
+        return _unmarked(data) if role == "user" else block
+    # Other citations point at a document by its place in the prompt, which any cut changes.
+    cited = data["citations"] if isinstance(data["citations"], list) else []
+    if kept := [fresh(one) for one in cited if isinstance(one, dict) and "encrypted_index" in one]:
+        block["citations"] = kept
+    return block
+
+
+def _write_source(part: Media) -> Json:
+    if media_type := media.inline_type(part):
+        return {"type": "base64", "media_type": media_type, "data": fresh(media.inline_data(part))}
+    if media.is_link(part):
+        return {"type": "url", "url": fresh(part.source)}
+    return {"type": "file", "file_id": fresh(part.source)}
+
+
+def _unmarked(data: Json) -> Json:
+    """A block without stored cache marks, which would count against the four that a request may have."""
+    block: Json = fresh(data)
+    pending = [block]
+    while pending:
+        holder = pending.pop()
+        holder.pop("cache_control", None)
+        for inner in (holder.get("content"), holder.get("source")):
+            pending += [
+                one for one in (inner if isinstance(inner, list) else [inner]) if isinstance(one, dict)
+            ]
+    return block
+
+
+def pairing(data: Json) -> tuple[str, bool] | None:
+    """For half of a hosted tool's round: the key that it shares with the other, and if it answers."""
+    if data["type"].endswith("tool_use"):
+        return str(data.get("id")), False
+    if data["type"].endswith("tool_result"):
+        return str(data.get("tool_use_id")), True
+    return None

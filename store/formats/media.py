@@ -1,0 +1,57 @@
+"""Where an image, a file or a sound is, in terms that every format can spell."""
+
+from foldlog.store.formats.fields import fresh
+from foldlog.store.messages import Format, Media
+
+PDF = "application/pdf"
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+def data_url(media_type: str, data: str) -> str:
+    return data if data.startswith("data:") else f"data:{media_type};base64,{data}"
+
+
+def is_link(media: Media) -> bool:
+    return media.source[:8].lower().startswith(("http://", "https://"))
+
+
+def inline_type(media: Media) -> str | None:
+    """The media type, if the bytes are in the message."""
+    head = media.source[:256].partition(",")[0].lower()
+    if not (head.startswith("data:") and head.endswith(";base64")):
+        return None
+    return head[5:].partition(";")[0].replace("image/jpg", "image/jpeg")
+
+
+def inline_data(media: Media) -> str:
+    return media.source.partition(",")[2]
+
+
+def detail(media: Media) -> str | None:
+    holder = media.native.data.get("image_url")
+    value = (holder if isinstance(holder, dict) else media.native.data).get("detail")
+    return value if value in ("auto", "low", "high", "original") else None
+
+
+def filename(media: Media) -> str:
+    holder = media.native.data.get("file")
+    data = holder if isinstance(holder, dict) else media.native.data
+    name = data.get("filename") or data.get("title")
+    return str(fresh(name)) if isinstance(name, str) else "document.pdf"
+
+
+def reaches(media: Media, format: Format) -> bool:
+    """Whether this format has a way to say it that its provider takes."""
+    origin = media.native.format
+    if media.kind == "audio":
+        return format == "openai"
+    if is_link(media):
+        return media.kind == "image" or format != "openai"
+    if media_type := inline_type(media):
+        if media.kind == "image":
+            return media_type in _IMAGE_TYPES
+        return media_type == PDF or format == origin != "anthropic"
+    # What is left is a file id, which only the provider that issued it can resolve.
+    if not media.source or ":" in media.source or (media.kind, origin) == ("image", "openai"):
+        return False
+    return format == origin or (media.kind == "file" and "anthropic" not in (format, origin))

@@ -1,0 +1,178 @@
+"""OpenAI's Responses format: a flat list of items, of which messages are one kind."""
+
+from collections.abc import Iterator, Sequence
+
+from foldlog.store.errors import InvalidMessage
+from foldlog.store.formats import chat, media
+from foldlog.store.formats.crossing import calls_last
+from foldlog.store.formats.fields import as_arguments, blocks, fresh, optional, own, pick, required, role_of
+from foldlog.store.messages import Call, Json, Media, Message, Native, Opaque, Part, Reasoning, Result, Text
+
+PART_TYPES = frozenset({"input_text", "output_text", "input_image", "input_file"})
+
+# Calls to built-in tools that the application runs, and the items that answer them.
+_ANSWERS = {
+    "computer_call": "computer_call_output",
+    "local_shell_call": "local_shell_call_output",
+    "shell_call": "shell_call_output",
+    "apply_patch_call": "apply_patch_call_output",
+    "tool_search_call": "tool_search_output",
+    "mcp_approval_request": "mcp_approval_response",
+}
+_WITHOUT_ID = frozenset({"additional_tools", "compaction", *_ANSWERS, *_ANSWERS.values()})
+
+
+def read(data: Json) -> Message:
+    kind, native = optional(data, "type", str) or "message", Native("responses", data)
+    if kind == "message":
+        return _read_message(data)
+    if kind in ("function_call", "custom_tool_call"):
+        given = data.get("arguments") if kind == "function_call" else {"input": required(data, "input", str)}
+        call_id, name = required(data, "call_id", str), required(data, "name", str)
+        return Message("assistant", (Call(call_id, name, as_arguments(given, "arguments"), native),))
+    if kind in ("function_call_output", "custom_tool_call_output"):
+        output = tuple(_read_part(block, at) for block, at in blocks(data, "output"))
+        return Message("tool", (Result(required(data, "call_id", str), output, native=native),))
+    if kind == "reasoning":
+        return Message("assistant", (Reasoning(native),))
+    # Every item that the provider makes has an id, so an unknown one without is the host's own.
+    return Message("assistant", (Opaque(native, kind in _WITHOUT_ID or "id" in data),))
+
+
+def _read_message(data: Json) -> Message:
+    role = role_of(data)
+    if role == "tool":
+        raise InvalidMessage("A Responses tool result is an item of type `function_call_output`.", "role")
+    if "content" not in data:
+        return chat.read(data)
+    parts: list[Part] = []
+    for block, at in blocks(data, "content"):
+        part = _read_part(block, at)
+        if role == "assistant" and isinstance(part, Text):
+            part = Text(part.text, Native("responses", {**data, "content": [block]}))
+        parts.append(part)
+    return Message(role, tuple(parts))
+
+
+def _read_part(block: Json, at: str) -> Text | Media | Opaque:
+    kind, native = block["type"], Native("responses", block)
+    if kind in ("input_text", "output_text"):
+        return Text(required(block, "text", str, at))
+    if kind == "input_image":
+        source = optional(block, "file_id", str, at) or required(block, "image_url", str, at)
+        return Media("image", source, native)
+    if kind == "input_file":
+        return Media("file", chat.file_source(block, at), native)
+    return chat.read_part(block, at)
+
+
+def write(messages: Sequence[Message]) -> list[Json]:
+    items: list[Json] = []
+    custom: set[str] = set()
+    for message in messages:
+        parts = message.parts
+        first = parts[0] if parts else Text("")
+        if len(parts) < 2 and type(first) is Text and first.native is None:
+            items.append({"role": message.role, "content": first.text})
+        elif isinstance(first, Result):
+            kind = "custom_tool_call_output" if first.call_id in custom else "function_call_output"
+            origin = pick(own(first.native, "responses"), "caller")
+            items.append({"type": kind, "call_id": first.call_id, "output": _content(first.parts), **origin})
+        elif message.role == "assistant":
+            items += _write_reply(parts)
+            custom = {p.id for p in parts if isinstance(p, Call) and chat.custom_input(p) is not None}
+        else:
+            items += [fresh(part.native.data) for part in parts if isinstance(part, Opaque)]
+            if content := _content(parts):
+                items.append({"role": message.role, "content": content})
+    return items
+
+
+def _content(parts: Sequence[Part]) -> str | list[Json]:
+    if not any(isinstance(part, Media) for part in parts):
+        return chat.joined(parts)
+    return [_write_part(part) for part in parts if isinstance(part, Text | Media)]
+
+
+def _write_part(part: Text | Media) -> Json:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    source, inline = fresh(part.source), media.inline_type(part)
+    if part.kind == "image":
+        key = "image_url" if inline or media.is_link(part) else "file_id"
+        return {"type": "input_image", key: source, "detail": media.detail(part) or "auto"}
+    written = {"type": "input_file", **pick(own(part.native, "responses"), "detail")}
+    if inline:
+        return written | {"filename": media.filename(part), "file_data": source}
+    return written | {"file_url" if media.is_link(part) else "file_id": source}
+
+
+def _write_reply(parts: Sequence[Part]) -> list[Json]:
+    parts = list(_followed(parts))[::-1]
+    if not any(isinstance(part, Reasoning) for part in parts):
+        parts = calls_last(parts)
+    items: list[Json] = []
+    reasoned = False  # The provider refuses an item's id without the reasoning that led to it.
+    for part in parts:
+        if isinstance(part, Reasoning):
+            reasoned = True
+            data = part.native.data
+            items.append(
+                {"summary": [], **pick(data, "type", "id", "summary", "content", "encrypted_content")}
+            )
+        elif isinstance(part, Opaque):
+            items.append({k: v for k, v in fresh(part.native.data).items() if k != "created_by"})
+        elif isinstance(part, Call):
+            items.append(_write_call(part, reasoned))
+        elif isinstance(part, Text):
+            item = _write_text(part, reasoned)
+            if "id" in item and items and items[-1].get("id") == item["id"] and "role" in items[-1]:
+                items[-1]["content"] += item["content"]
+            else:
+                items.append(item)
+    return items
+
+
+def _followed(parts: Sequence[Part]) -> Iterator[Part]:
+    """The parts from last to first, without any reasoning whose next item is gone."""
+    followed = False
+    for part in reversed(parts):
+        if not isinstance(part, Reasoning):
+            followed = bool(own(part.native, "responses"))
+        elif not followed:
+            continue
+        yield part
+
+
+def _write_call(call: Call, reasoned: bool) -> Json:
+    data, text = own(call.native, "responses"), chat.custom_input(call)
+    item: Json = {"type": "function_call", "call_id": call.id, "name": call.name}
+    item |= {"arguments": call.arguments} if text is None else {"type": "custom_tool_call", "input": text}
+    if reasoned and data.get("type") == item["type"]:
+        item |= pick(data, "id", "status")
+    return item | pick(data, "namespace", "caller")
+
+
+def _write_text(part: Text, reasoned: bool) -> Json:
+    data = own(part.native, "responses")
+    if not (reasoned and data.get("id")):
+        return {"role": "assistant", "content": part.text, **pick(data, "phase")}
+    given = data["content"][0]
+    block: Json = {"type": "output_text", "text": part.text, "annotations": []}
+    if given["type"] == "refusal":
+        block = {"type": "refusal", "refusal": part.text}
+    elif given.get("text") == part.text:
+        block |= pick(given, "annotations")
+    item = {"type": "message", "role": "assistant", "status": "completed", "content": [block]}
+    return item | pick(data, "id", "status", "phase")
+
+
+def pairing(data: Json) -> tuple[str, bool] | None:
+    """For half of a built-in tool's round: the key that it shares with the other, and if it answers."""
+    kind = data["type"]
+    if kind not in _ANSWERS and kind not in _ANSWERS.values():
+        return None
+    if data.get("execution") == "server":
+        return None
+    key = data.get("call_id") or data.get("approval_request_id") or data.get("id")
+    return str(key), kind not in _ANSWERS
