@@ -48,7 +48,7 @@ class Counter:
     """Whether both the tokenizer and the wrapping are the model's own."""
 
     per_call: int = 11
-    tools_preamble: int = 96
+    tools_preamble: int = 89
     images: media.Tiles | media.Patches = media.Patches(28, 2560, 1.05)
 
     def __init__(self, model: str = "") -> None:

@@ -44,7 +44,7 @@ class O200k(Counter):
         name = _bare(model)
         self.images = next(rule for prefix, rule in _IMAGES.items() if name.startswith(prefix))
         if not _REASONS.match(name):
-            self.per_call, self.tools_preamble = 5, 10
+            self.per_call, self.tools_preamble = 5, 9
         if name.startswith(("o1-mini", "o1-preview")):
             self.base = 10
 

@@ -34,8 +34,8 @@ def render_anthropic(messages: Sequence[Message], stable: int | None = None) -> 
         ends.append(len(written) - len(adapt(messages[stable:], "anthropic")))
     for end in ends:
         _mark(written, end)
-    # The API refuses a null system text, and takes an empty string as none.
-    system: str | list[Json] = ""
+    # The API refuses a null system text, and takes an empty list as none.
+    system: list[Json] = []
     if written and written[0]["role"] == "system":
         _mark(written, 1)
         system = written.pop(0)["content"]
