@@ -13,7 +13,7 @@ import hypothesis
 import psycopg
 import pytest
 
-import foldlog
+import foldlog.embedded
 from foldlog.embedded.postgres import Postgres
 
 pytest_plugins = [
@@ -94,10 +94,12 @@ def scratch_database(postgres, template):
 def template(postgres):
     from foldlog.store.database import Database
     from foldlog.store.schema import migrate
+    from foldlog.workers.broker import install_broker
 
     with scratch_database(postgres, "template0") as name:
         db = Database(postgres.url(name))
         migrate(db)
+        install_broker(db)
         db.close()
         yield name
 

@@ -1,6 +1,23 @@
 """The queue of due work. The table `foldlog.jobs` is the truth; the broker only wakes workers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, case, delete, exists, func, or_, select, tuple_, update
+from sqlalchemy.dialects.postgresql import insert
+
+from foldlog.store.database import Database
+from foldlog.store.jobs import LIVE
+from foldlog.store.tables import jobs
+from foldlog.workers.tables import pauses
+
+LEASE = timedelta(seconds=6)
+MAX_ATTEMPTS = 8
+REST = timedelta(minutes=15)
+_LONGEST_WAIT = 3600.0
+_LONGEST_PAUSE = 60  # When the provider names no time.
+_SECOND = timedelta(seconds=1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,7 +28,7 @@ class Job:
     kind: str
     target: str
     tenant: str
-    priority: int = 0
+    priority: int = LIVE
     paid: bool = True
     serial: int = 1
     attempts: int = 0
@@ -29,3 +46,101 @@ class Retry(Exception):
         self.after = after
         self.reason = reason
         self.throttled = throttled
+
+
+@dataclass(slots=True)
+class Lease:
+    """The right to run a job. The row is ours only while its `leased_until` is `until`."""
+
+    job: Job
+    until: datetime
+
+    @property
+    def row(self) -> ColumnElement[bool]:
+        ours = self.job.conversation, self.job.kind, self.job.target, self.until
+        return tuple_(*_KEY, jobs.c.leased_until) == ours
+
+
+_KEY = jobs.c.conversation, jobs.c.kind, jobs.c.target
+held = jobs.c.leased_until > func.now()
+paused = jobs.c.paid & exists().where(pauses.c.tenant == jobs.c.tenant, pauses.c.until > func.now())
+claimable = (jobs.c.due_at <= func.now()) & or_(jobs.c.leased_until.is_(None), ~held) & ~paused
+
+
+def any_job(conn: Connection, *which: ColumnElement[bool]) -> bool:
+    return conn.execute(select(jobs.c.kind).where(*which).limit(1)).first() is not None
+
+
+def claim(conn: Connection, *which: ColumnElement[bool]) -> Lease | None:
+    """Take the first job that is due. One whose last holder vanished has used an attempt."""
+    first = (
+        select(*_KEY)
+        .where(claimable, *which)
+        .order_by(jobs.c.priority, jobs.c.rank)
+        .limit(1)
+        .with_for_update(skip_locked=True, of=jobs)
+        .cte()
+        .prefix_with("MATERIALIZED")
+    )
+    row = conn.execute(
+        update(jobs)
+        .where(tuple_(*_KEY) == tuple_(*first.c))
+        .values(
+            leased_until=func.now() + LEASE,
+            attempts=jobs.c.attempts + case((jobs.c.leased_until.is_(None), 0), else_=1),
+        )
+        .returning(jobs.c.leased_until, *(jobs.c[field.name] for field in fields(Job)))
+    ).first()
+    return Lease(Job(*row[1:]), row[0]) if row else None
+
+
+def renew(conn: Connection, lease: Lease) -> None:
+    extend = update(jobs).where(lease.row).values(leased_until=func.now() + LEASE)
+    lease.until = conn.scalar(extend.returning(jobs.c.leased_until)) or lease.until
+
+
+def finish(conn: Connection, lease: Lease) -> None:
+    """Delete the job or, if it was asked for again meanwhile, send it to the back of the queue."""
+    if not conn.execute(delete(jobs).where(lease.row, jobs.c.serial == lease.job.serial)).rowcount:
+        _release(conn, lease, attempts=0, error=None, requested_at=func.now(), rank=func.now())
+
+
+def fail(conn: Connection, lease: Lease, retry: Retry) -> None:
+    """Put the job off, for longer each time, until its attempts are used up."""
+    after = min(retry.after, _LONGEST_WAIT) if retry.after and retry.after > 0 else None
+    if retry.throttled:
+        until = _pause(conn, lease.job.tenant, after)
+        _release(conn, lease, due_at=until, rank=func.now(), error=retry.reason)
+        return
+    attempts = lease.job.attempts + 1
+    outcome = {"attempts": attempts, "rank": func.now(), "error": retry.reason}
+    if attempts < MAX_ATTEMPTS:
+        _release(conn, lease, due_at=func.now() + max(after or 0, 2**attempts) * _SECOND, **outcome)
+    else:
+        _release(conn, lease, due_at=None, serial=0, **outcome)  # A higher serial then shows a new request.
+
+
+def revive(db: Database) -> None:
+    """Give one more attempt to jobs that gave up a while ago, if their ticket has asked since."""
+    rested = jobs.c.due_at.is_(None), jobs.c.serial > 0, jobs.c.rank < func.now() - REST
+    with db.connect() as conn:
+        conn.execute(update(jobs).where(*rested).values(due_at=func.now(), attempts=MAX_ATTEMPTS - 1))
+
+
+def _release(conn: Connection, lease: Lease, **values: Any) -> None:
+    conn.execute(update(jobs).where(lease.row).values(leased_until=None, **values))
+
+
+def _pause(conn: Connection, tenant: str, after: float | None) -> datetime:
+    """Hold back the tenant's paid jobs for `after` seconds, else for twice as long as the last time."""
+    strikes = case(
+        (pauses.c.until > func.now(), pauses.c.strikes),  # Calls refused together count once.
+        (pauses.c.until > func.now() - _LONGEST_PAUSE * _SECOND, func.least(pauses.c.strikes + 1, 16)),
+        else_=0,
+    )
+    seconds = after or func.least(func.power(2, strikes), _LONGEST_PAUSE)
+    until = func.greatest(pauses.c.until, func.now() + func.make_interval(0, 0, 0, 0, 0, 0, seconds))
+    first = insert(pauses).values(tenant=tenant, until=func.now() + (after or 1) * _SECOND, strikes=0)
+    either = first.on_conflict_do_update(index_elements=["tenant"], set_={"until": until, "strikes": strikes})
+    result: datetime = conn.execute(either.returning(pauses.c.until)).scalar_one()
+    return result

@@ -1,9 +1,5 @@
 """The private PostgreSQL and worker that run when no database URL is set."""
 
-from pathlib import Path
+from foldlog.embedded.lifecycle import Embedded, State, start, state, stop
 
-from foldlog.embedded.postgres import Postgres
-
-
-def stop(home: Path) -> bool:
-    return Postgres(home).stop()
+__all__ = ["Embedded", "State", "start", "state", "stop"]

@@ -101,7 +101,7 @@ class Daemon:
             )
         wait_until(lambda: self.pid() or not self.running(), 10)
 
-    def stop(self, *signals: signal.Signals, patience: float = 10) -> bool:
+    def stop(self, *signals: signal.Signals, patience: float) -> bool:
         """Send each signal in turn until it has gone, and say whether it was running."""
         was_running = self.running()
         for number in signals:
@@ -110,6 +110,19 @@ class Daemon:
                     os.kill(pid, number)
             if wait_until(lambda: not self.running(), patience):
                 break
+        return was_running
+
+    def kill(self) -> bool:
+        """End it and its process group at once, and say whether it was running."""
+
+        def gone() -> bool:
+            if pid := self.pid():
+                with suppress(ProcessLookupError):
+                    os.killpg(os.getpgid(pid), signal.SIGKILL)
+            return not self.running()
+
+        was_running = self.running()
+        wait_until(gone, 5)
         return was_running
 
     def last_words(self) -> str:

@@ -1,0 +1,88 @@
+"""Starting, joining and stopping the embedded store."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from io import FileIO
+from pathlib import Path
+
+from foldlog.embedded.home import Home, python
+from foldlog.store.errors import Unavailable
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """A hold on the store, which stays up until every hold has been closed or its process has ended."""
+
+    url: str
+    home: Path
+    _hold: FileIO = field(repr=False)
+
+    def close(self) -> None:
+        self._hold.close()
+
+
+@dataclass(frozen=True)
+class State:
+    home: Path
+    url: str
+    created: bool
+    running: bool
+    postgres_pid: int | None
+    worker_pid: int | None
+    supervisor_pid: int | None
+
+
+def start(home: Path | None = None) -> Embedded:
+    """Join the store in `home`, first creating, starting and migrating it as far as needed."""
+    with _opened(home) as place, ExitStack() as on_failure:
+        place.make()
+        with place.exclusively():
+            hold = on_failure.enter_context(place.hold())
+            if not place.postgres.exists():
+                place.postgres.create()
+                print(
+                    f"foldlog: no FOLDLOG_DATABASE_URL is set, so a private store was created in {place.folder}",
+                    file=sys.stderr,
+                )
+            # The supervisor comes first, so that no server is ever left without one to end it.
+            if not place.supervisor.running():
+                place.supervisor.start(python("-m", "foldlog.embedded.supervisor", place.folder))
+            place.start_database()
+            place.start_worker()
+        on_failure.pop_all()
+        return Embedded(place.url, place.folder, hold)
+
+
+def stop(home: Path | None = None) -> bool:
+    """End the store's processes now, whoever holds it, and say whether any were running. Data stays."""
+    with _opened(home) as place:
+        if not place.clients.exists():
+            return False
+        with place.exclusively():
+            return any([place.supervisor.kill(), place.stop_services()])
+
+
+def state(home: Path | None = None) -> State:
+    """Looks, and starts nothing."""
+    with _opened(home) as place:
+        pids = place.postgres.daemon.pid(), place.worker.pid(), place.supervisor.pid()
+        return State(place.folder, place.url, place.postgres.exists(), place.postgres.ready(), *pids)
+
+
+@contextmanager
+def _opened(folder: Path | None) -> Iterator[Home]:
+    try:
+        home = Home(folder)
+        if home.clients.exists() and home.clients.stat().st_uid != os.geteuid():
+            raise Unavailable(
+                f"The store in {home.folder} belongs to another user. Run as that user, or set FOLDLOG_HOME."
+            )
+        yield home
+    except OSError as error:
+        raise Unavailable(
+            f"The embedded store can't be used: {error}. "
+            "Set FOLDLOG_HOME to a folder that you may write to, or set FOLDLOG_DATABASE_URL."
+        ) from None

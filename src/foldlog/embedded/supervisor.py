@@ -1,0 +1,110 @@
+"""Restarts the embedded store's processes when they die, and ends them once nobody needs them."""
+
+import math
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from sqlalchemy import exists
+
+from foldlog.embedded.home import Home
+from foldlog.settings import Settings
+from foldlog.store.database import Database
+from foldlog.store.errors import FoldlogError
+from foldlog.store.tables import jobs
+from foldlog.workers import queue, status
+
+_RESTART_SECONDS = 2
+# Waits for a line. If the pipe closes without one, the supervisor was killed: this becomes the next,
+# under the same lock, which is its standard input.
+_UNDERSTUDY = 'read -r line <&1 || { echo $$ >"$0"; exec "$@" >&2; }'
+
+
+class Supervisor:
+    def __init__(self, home: Home, idle_seconds: float) -> None:
+        self.dismissed = False
+        self._home = home
+        self._idle_seconds = idle_seconds
+        self._needed_at = time.monotonic()
+        self._restarted_at = -math.inf
+        self._last_arrival = 0
+        self._pids: dict[signal.Signals, int | None] = {}
+
+    def run(self) -> None:
+        home = self._home
+        while self._is_at_home():
+            try:
+                with home.exclusively():
+                    if self.dismissed or not self._is_needed():
+                        home.stop_services()
+                        # Before the next client gets in, or it would count on a supervisor that is leaving.
+                        home.supervisor.lock.unlink()
+                        return
+                    self._restart_the_dead()
+            except (OSError, FoldlogError) as error:
+                print(error, file=sys.stderr)
+            time.sleep(min(0.5, self._idle_seconds / 2))
+        self._abandon()
+
+    def _is_needed(self) -> bool:
+        arrival = self._home.clients.stat().st_mtime_ns  # Shows clients that came and went between looks.
+        if self._home.is_held() or arrival != self._last_arrival:
+            self._needed_at, self._last_arrival = time.monotonic(), arrival
+        return time.monotonic() - self._needed_at < self._idle_seconds or self._work_is_due()
+
+    def _restart_the_dead(self) -> None:
+        home = self._home
+        if not all(self._note_pids()) and time.monotonic() - self._restarted_at > _RESTART_SECONDS:
+            self._restarted_at = time.monotonic()
+            home.start_database()
+            home.start_worker()
+            self._note_pids()
+
+    def _note_pids(self) -> list[int | None]:
+        self._pids = {
+            signal.SIGQUIT: self._home.postgres.daemon.pid(),
+            signal.SIGKILL: self._home.worker.pid(),
+        }
+        return list(self._pids.values())
+
+    def _work_is_due(self) -> bool:
+        """Work that keeps failing, or that no worker is there to do, keeps nothing running."""
+        with suppress(FoldlogError), closing(Database(self._home.url)) as db, db.connect() as conn:
+            untried = jobs.c.due_at.is_not(None) & jobs.c.error.is_(None)
+            return queue.any_job(conn, untried, exists().where(status.alive))
+        return False
+
+    def _is_at_home(self) -> bool:
+        with suppress(OSError):
+            return os.path.samestat(os.fstat(0), self._home.supervisor.lock.stat())
+        return False
+
+    def _abandon(self) -> None:
+        """The folder has been deleted, and its locks with it: end the processes as last seen."""
+        for number, pid in self._pids.items():
+            if pid:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, number)
+
+
+def main() -> None:
+    home = Home(Path(sys.argv[1]))
+    supervisor = Supervisor(home, Settings().idle_seconds)
+    reader, writer = os.pipe()
+    command = ["/bin/sh", "-c", _UNDERSTUDY, str(home.supervisor.lock), *sys.orig_argv]
+    understudy = subprocess.Popen(command, stdout=reader)
+    os.close(reader)
+    signal.signal(signal.SIGTERM, lambda *_: setattr(supervisor, "dismissed", True))
+    try:
+        supervisor.run()
+    finally:
+        os.write(writer, b"\n")
+        understudy.wait()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,12 @@
+"""What workers do, named as "module:function" so that each module loads when it is first needed."""
+
+# Each is `handler(db, job)`.
+HANDLERS = {
+    "refresh": "foldlog.workers.refresh:refresh",
+    "piece": "foldlog.workers.refresh:piece",
+}
+
+# Each is `chore(db)`, with the seconds between its runs. Several workers may run one at once.
+CHORES: dict[str, float] = {
+    "foldlog.workers.queue:revive": 60,
+}

@@ -1,0 +1,78 @@
+"""One worker process: a Celery worker on threads, with a sweeper beside it."""
+
+import logging
+import os
+import socket
+import warnings
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from foldlog.store.database import Database
+from foldlog.store.errors import InvalidInput
+from foldlog.workers import broker, status
+from foldlog.workers.execute import logger
+from foldlog.workers.hints import Hints
+from foldlog.workers.slots import Slots
+from foldlog.workers.sweeper import Sweeper, survive
+
+CONCURRENCY = 8  # Folds mostly wait for a model, so this is not tied to the cores.
+
+
+def run_worker(database_url: str, broker_url: str | None = None, concurrency: int | None = None) -> None:
+    """Work until SIGTERM or SIGINT, which let running jobs finish. Call it from the main thread."""
+    if concurrency is not None and concurrency < 1:
+        raise InvalidInput(f"A worker's concurrency is 1 or more, not {concurrency}.", "concurrency")
+    if broker_url:
+        broker.check_url(broker_url)
+    db = Database(database_url)
+    with closing(db), closing(Hints(database_url, broker_url, gap=0.01)) as hints:
+        name = f"foldlog-{os.getpid()}@{socket.gethostname()}"
+        status.check_out(db, name)
+        if not broker_url:
+            broker.install_broker(db)
+        _configure_logging()
+        slots = Slots(db, concurrency or CONCURRENCY, hints.send)
+        worker = _celery_worker(db, broker_url, slots, name)
+        logger.info("%s runs up to %d jobs at once for %s", name, slots.size, db.address)
+        Sweeper(db, slots, hints.send, name).start()
+        try:
+            worker.start()
+        finally:
+            slots.closing.set()
+            survive("leaving", partial(status.check_out, db, name))
+    if worker.exitcode:
+        raise SystemExit(worker.exitcode)
+
+
+def _celery_worker(db: Database, broker_url: str | None, slots: Slots, name: str) -> Any:
+    from celery import exceptions, signals
+
+    from foldlog.workers.app import create_app
+
+    # These would override the configuration, and they are meant for the application's own Celery.
+    for variable in [variable for variable in os.environ if variable.startswith("CELERY_")]:
+        del os.environ[variable]
+    # Celery warns root because pickled messages can run code. This worker takes only JSON.
+    warnings.filterwarnings("ignore", category=exceptions.SecurityWarning)
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    signals.worker_shutting_down.connect(lambda **_: slots.closing.set(), weak=False)
+    signals.worker_ready.connect(lambda **_: logger.info("%s is connected to the broker", name), weak=False)
+    app: Any = create_app(db, broker_url, partial(survive, "work", slots.work))
+    return app.Worker(
+        hostname=name,
+        pool_cls="threads",
+        concurrency=slots.size + 1,  # The spare thread answers messages while all slots are taken.
+        quiet=True,
+        without_mingle=True,
+        without_gossip=True,
+        without_heartbeat=True,
+    )
+
+
+def _configure_logging() -> None:
+    """Only foldlog's own lines go below WARNING: libraries log requests, and those hold message text."""
+    logging.basicConfig(
+        format="%(asctime)s %(levelname)s [%(threadName)s] %(message)s", level=logging.WARNING
+    )
+    logger.setLevel(logging.INFO)

@@ -1,0 +1,56 @@
+"""Shares one worker's threads between live tickets and rebuilds."""
+
+import threading
+from collections.abc import Callable
+
+from sqlalchemy import ColumnElement, true
+
+from foldlog.store.database import Database
+from foldlog.store.jobs import LIVE
+from foldlog.store.tables import jobs
+from foldlog.workers import queue
+from foldlog.workers.execute import execute
+
+
+class Slots:
+    """Rebuilds get at most half of the slots, so a live ticket never waits for a rebuild's slow fold."""
+
+    def __init__(self, db: Database, size: int, wake: Callable[[], None]) -> None:
+        self.size = max(size, 2)
+        self.closing = threading.Event()
+        self._db = db
+        self._wake = wake
+        self._claiming = threading.Lock()
+        self._leases: list[queue.Lease] = []
+
+    def work(self) -> None:
+        """Run jobs until none is left for this thread."""
+        while lease := self._claim():
+            try:
+                self._wake()  # Other jobs may be due: another task runs them beside this one.
+                execute(self._db, lease)
+            finally:
+                self._leases.remove(lease)
+
+    def could_take_more(self) -> bool:
+        if (which := self._room_for()) is None:
+            return False
+        with self._db.connect() as conn:
+            return queue.any_job(conn, queue.claimable, which)
+
+    def _claim(self) -> queue.Lease | None:
+        with self._claiming:
+            if (which := self._room_for()) is None:
+                return None
+            with self._db.connect() as conn:
+                lease = queue.claim(conn, which)
+            if lease:
+                self._leases.append(lease)
+            return lease
+
+    def _room_for(self) -> ColumnElement[bool] | None:
+        leases = list(self._leases)
+        if self.closing.is_set() or len(leases) >= self.size:
+            return None
+        rebuilding = sum(lease.job.priority > LIVE for lease in leases)
+        return true() if rebuilding < self.size // 2 else jobs.c.priority <= LIVE

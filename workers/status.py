@@ -1,0 +1,100 @@
+"""How the queue stands, for people and for alerts."""
+
+from datetime import datetime, timedelta
+
+from pydantic import BaseModel, computed_field
+from sqlalchemy import delete, func, select, update
+from sqlalchemy.dialects.postgresql import insert
+
+from foldlog.store.database import Database
+from foldlog.store.tables import conversations, jobs
+from foldlog.workers import queue
+from foldlog.workers.tables import pauses, workers
+
+HEARTBEAT = timedelta(seconds=3)
+alive = workers.c.seen_at > func.now() - 4 * HEARTBEAT
+_failed = jobs.c.due_at.is_(None)
+
+
+class Status(BaseModel, frozen=True):
+    """`due` jobs await a worker or their next attempt; `retrying` counts those that have had one."""
+
+    due: int
+    running: int
+    retrying: int
+    failed: int
+    lag_seconds: float
+    paused_until: datetime | None
+    workers: int
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def worker_alive(self) -> bool:
+        return self.workers > 0
+
+
+class Failure(BaseModel, frozen=True):
+    """A job whose last attempt failed. With no `retry_at`, it has used up its attempts."""
+
+    ticket: str | None
+    kind: str
+    target: str
+    attempts: int
+    error: str
+    requested_at: datetime
+    retry_at: datetime | None
+
+
+def status(db: Database, tenant: str) -> Status:
+    due = ~_failed & queue.held.is_not(True)
+    lag = func.extract("epoch", func.now() - func.min(jobs.c.requested_at).filter(~_failed))
+    pause = select(pauses.c.until).where(pauses.c.tenant == tenant, pauses.c.until > func.now())
+    query = select(
+        func.count().filter(due).label("due"),
+        func.count().filter(queue.held).label("running"),
+        func.count().filter(due, jobs.c.error.is_not(None)).label("retrying"),
+        func.count().filter(_failed).label("failed"),
+        func.greatest(lag, 0).label("lag_seconds"),
+        pause.scalar_subquery().label("paused_until"),
+        select(func.count()).select_from(workers).where(alive).scalar_subquery().label("workers"),
+    ).where(jobs.c.tenant == tenant)
+    with db.connect() as conn:
+        return Status.model_validate(conn.execute(query).one()._asdict())
+
+
+def failures(db: Database, tenant: str, limit: int = 100) -> list[Failure]:
+    """Those that have used up their attempts come first, then the oldest."""
+    query = (
+        select(conversations.c.name.label("ticket"), jobs.c.due_at.label("retry_at"))
+        .add_columns(*jobs.c["kind", "target", "attempts", "error", "requested_at"])
+        .outerjoin_from(jobs, conversations, jobs.c.conversation == conversations.c.id)
+        .where(jobs.c.tenant == tenant, jobs.c.error.is_not(None))
+        .order_by(_failed.desc(), jobs.c.requested_at)
+        .limit(limit)
+    )
+    with db.connect() as conn:
+        return [Failure.model_validate(row._asdict()) for row in conn.execute(query)]
+
+
+def retry(db: Database, tenant: str, conversation: int | None = None) -> int:
+    """Make failed jobs due now, with all their attempts, lift any pause, and return their number."""
+    which = [jobs.c.tenant == tenant, jobs.c.error.is_not(None)]
+    if conversation is not None:
+        which.append(jobs.c.conversation == conversation)
+    with db.transaction() as conn:
+        conn.execute(delete(pauses).where(pauses.c.tenant == tenant))
+        return conn.execute(
+            update(jobs).where(*which).values(due_at=func.now(), attempts=0, error=None)
+        ).rowcount
+
+
+def check_in(db: Database, name: str) -> None:
+    row = insert(workers).values(name=name, seen_at=func.now())
+    with db.connect() as conn:
+        conn.execute(row.on_conflict_do_update(index_elements=["name"], set_={"seen_at": func.now()}))
+
+
+def check_out(db: Database, name: str) -> None:
+    """Also forgets the workers that died without a word."""
+    with db.connect() as conn:
+        conn.execute(delete(workers).where((workers.c.name == name) | ~alive))
