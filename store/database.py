@@ -1,0 +1,207 @@
+"""Connections, and the translation of the driver's errors.
+
+All of foldlog is written once, as blocking code. Over an asynchronous engine the same code runs in a
+greenlet, and each wait in this module hands control to the event loop.
+"""
+
+import asyncio
+import os
+import select
+import time
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from types import TracebackType
+from typing import Any, TypeVar
+
+import psycopg
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlalchemy.util import await_
+
+from foldlog.store import schema
+from foldlog.store.errors import FoldlogError, Forbidden, InvalidInput, NotMigrated, Unavailable
+
+T = TypeVar("T")
+
+POOL_SIZE = 10
+POOL_OVERFLOW = 10
+CONNECT_TIMEOUT = 10
+
+
+class Database:
+    """A pool of connections to one store: its own, or that of an application's engine."""
+
+    def __init__(self, target: str | Engine, *, asynchronous: bool = False) -> None:
+        self._owned = isinstance(target, str)
+        if isinstance(target, str):
+            self.engine = _create_engine(_parse(target), asynchronous)
+        elif target.dialect.driver == "psycopg":
+            self.engine = target.execution_options(isolation_level="AUTOCOMMIT")
+        else:
+            raise InvalidInput(
+                f"The engine uses {target.dialect.name}+{target.dialect.driver}; "
+                "foldlog needs postgresql+psycopg. Pass such an engine, or a URL."
+            )
+        self.checked = False
+        _open.add(self)
+
+    @property
+    def url(self) -> str:
+        """With its password: for other connections, not for display."""
+        return self.engine.url.render_as_string(hide_password=False)
+
+    @property
+    def address(self) -> str:
+        return str(self.engine.url.difference_update_query(["password"]).set(drivername="postgresql"))
+
+    def connect(self, *, check: bool = True) -> "_Checkout":
+        """A connection on which each statement commits by itself."""
+        return _Checkout(self, check)
+
+    @contextmanager
+    def transaction(self, isolation: str = "READ COMMITTED", *, check: bool = True) -> Iterator[Connection]:
+        with self.connect(check=check) as conn, conn.execution_options(isolation_level=isolation).begin():
+            yield conn
+
+    def sleep(self, seconds: float) -> None:
+        if self.engine.dialect.is_async:
+            await_(asyncio.sleep(seconds))
+        else:
+            time.sleep(seconds)
+
+    def offload(self, work: Callable[[], T]) -> T:
+        """Run something slow that doesn't use this pool, without holding up an event loop."""
+        return await_(asyncio.to_thread(work)) if self.engine.dialect.is_async else work()
+
+    def close(self) -> None:
+        if self._owned:
+            self.engine.dispose()
+
+
+class _Checkout:
+    """A class rather than a generator, because every turn enters it twice."""
+
+    __slots__ = ("_check", "_conn", "_db")
+
+    def __init__(self, db: Database, check: bool) -> None:
+        self._db = db
+        self._check = check
+
+    def __enter__(self) -> Connection:
+        db = self._db
+        try:
+            self._conn = db.engine.connect()
+        except (exc.DBAPIError, psycopg.Error) as error:
+            raise Unavailable(
+                f"Can't connect to {db.address}: {_first_line(error)}. "
+                "Check that PostgreSQL is running and that the URL is right."
+            ) from None
+        except exc.TimeoutError:
+            raise Unavailable("Every connection to the database is busy. Try again shortly.") from None
+        if self._check and not db.checked:
+            try:
+                schema.check(self._conn, db.address)
+            except BaseException as error:
+                self.__exit__(type(error), error, None)
+                raise
+            db.checked = True
+        return self._conn
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        cause = error.orig if isinstance(error, exc.DBAPIError) else error
+        # `run` goes past SQLAlchemy, which therefore doesn't see its connection break or be cancelled.
+        broken = isinstance(cause, psycopg.OperationalError | asyncio.CancelledError | KeyboardInterrupt)
+        if broken and not self._conn.closed:
+            self._conn.invalidate()
+        self._conn.close()
+        if isinstance(cause, psycopg.Error) and (translated := _translate(cause)):
+            raise translated from None
+
+
+def run(conn: Connection, sql: str, params: Sequence[Any]) -> list[tuple[Any, ...]]:
+    """Run one of a turn's few statements straight on the pool's psycopg connection. Parameters are `$1`..."""
+    driver: Any = conn.connection.driver_connection
+    if isinstance(driver, psycopg.Connection):
+        return psycopg.RawCursor(driver).execute(sql, params, binary=True).fetchall()
+    return await_(_run_async(driver, sql, params))
+
+
+async def _run_async(
+    driver: psycopg.AsyncConnection[tuple[Any, ...]], sql: str, params: Sequence[Any]
+) -> list[tuple[Any, ...]]:
+    return await (await psycopg.AsyncRawCursor(driver).execute(sql, params, binary=True)).fetchall()
+
+
+def _parse(text: str) -> URL:
+    try:
+        url = make_url(text)
+    except (exc.ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
+        raise InvalidInput("The database URL must look like postgresql://user:password@host:5432/name.")
+    return url
+
+
+def _create_engine(url: URL, asynchronous: bool) -> Engine:
+    defaults = {"connect_timeout": CONNECT_TIMEOUT, "application_name": "foldlog", "client_encoding": "utf8"}
+    engine = create_engine(
+        url.set(drivername="postgresql+psycopg_async" if asynchronous else "postgresql+psycopg"),
+        isolation_level="AUTOCOMMIT",
+        skip_autocommit_rollback=True,
+        pool_size=POOL_SIZE,
+        max_overflow=POOL_OVERFLOW,
+        pool_use_lifo=True,
+        hide_parameters=True,
+        use_native_hstore=False,
+        connect_args={name: value for name, value in defaults.items() if name not in url.query},
+    )
+    event.listen(engine, "connect", _adapt_to_pooler)
+    event.listen(engine, "checkout", _discard_if_closed)
+    return engine
+
+
+def _adapt_to_pooler(connection: Any, record: Any) -> None:
+    """A pooler makes up the process id that it announces, and may lose prepared statements."""
+    cursor = connection.cursor()
+    cursor.execute("SELECT pg_backend_pid()")
+    driver = record.driver_connection
+    if cursor.fetchone()[0] != driver.info.backend_pid:
+        driver.prepare_threshold = None
+    cursor.close()
+    record.info["socket"] = select.poll()
+    record.info["socket"].register(driver.fileno(), select.POLLIN)
+
+
+def _discard_if_closed(connection: Any, record: Any, proxy: Any) -> None:
+    """An idle connection has something to read only if the server has hung up. This costs no round trip."""
+    if record.info["socket"].poll(0):
+        raise exc.DisconnectionError
+
+
+def _translate(error: psycopg.Error) -> FoldlogError | None:
+    reason = _first_line(error)
+    if isinstance(error, psycopg.errors.InsufficientPrivilege):
+        return Forbidden(f"The database role may not do this: {reason}. Connect as a role that may.")
+    if isinstance(error, psycopg.errors.UndefinedTable | psycopg.errors.InvalidSchemaName):
+        return NotMigrated(f"The database lacks foldlog's tables: {reason}. Run `foldlog migrate`.")
+    if isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction):
+        return Unavailable(
+            f"The database failed the request: {reason}. Try again; a write with a `key` is safe to repeat."
+        )
+    return None
+
+
+def _first_line(error: Exception) -> str:
+    """Later lines can quote a row, and so a customer's text."""
+    return str(getattr(error, "orig", error)).partition("\n")[0].rstrip(". ")
+
+
+def _leave_connections_to_parent() -> None:
+    for db in _open:
+        db.engine.dispose(close=False)
+
+
+_open: "weakref.WeakSet[Database]" = weakref.WeakSet()
+os.register_at_fork(after_in_child=_leave_connections_to_parent)

@@ -1,0 +1,116 @@
+"""Events: as drafted, as a view reads them, and as callers see them.
+
+What `label`, `ref` and `through` mean depends on the kind:
+
+| kind         | label             | ref                      | through                     |
+|--------------|-------------------|--------------------------|-----------------------------|
+| message      | role              | the prompt it answers    | end of the batch, if keyed  |
+| prompt       | policy's channel  | first message it stored  |                             |
+| usage        |                   | the prompt               |                             |
+| summary      | recipe            | first seq covered        | last seq covered            |
+| condensation | recipe            | the document             |                             |
+| retraction   |                   | first seq taken back     | last seq taken back         |
+"""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple, get_args
+
+from pydantic import BaseModel, ConfigDict
+
+from foldlog.store.errors import InvalidInput
+
+Audience = Literal["customer", "internal"]
+PAYLOAD_VERSION = 1
+
+# Hosts may record kinds of their own, but none of these.
+KINDS = frozenset(
+    "message prompt tools usage summary document condensation pin retraction erasure "  # noqa: SIM905
+    "channel customer attributes policy export hold".split()
+)
+RETRACTABLE = ("message", "pin", "document")
+# After one of these, nothing derived earlier from the ticket can be trusted.
+RESETS = ("retraction", "erasure")
+
+
+@dataclass(slots=True)
+class Draft:
+    """An event before it has a place in the log."""
+
+    kind: str
+    payload: str
+    audience: Audience = "customer"
+    label: str | None = None
+    ref: int | None = None
+    through: int | None = None
+    tokens: int | None = None
+    key: bytes | None = None
+    actor: int | None = None
+    source_at: datetime | None = None
+
+
+class Row(NamedTuple):
+    """As much of a stored event as a view needs. An erased one has no salt and no payload."""
+
+    seq: int
+    kind: str
+    audience: Audience
+    label: str | None
+    ref: int | None
+    through: int | None
+    tokens: int | None
+    salt: bytes | None
+    payload: str | None
+
+
+class Event(BaseModel):
+    """One entry of a ticket's history. `data` is its payload, or None once that is erased."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    ticket: str
+    seq: int
+    kind: str
+    data: Any
+    role: str | None
+    audience: Audience
+    tenant: str
+    channel: str
+    customer: str | None
+    actor: str | None
+    recorded_at: datetime
+    source_at: datetime | None
+    ref: int | None
+    through: int | None
+    tokens: int | None
+    version: int
+    hash: str
+
+    @property
+    def erased(self) -> bool:
+        return self.data is None
+
+    @property
+    def reply_to(self) -> int | None:
+        """The recorded prompt that this message answers."""
+        return self.ref if self.kind == "message" else None
+
+
+def check_audience(audience: object) -> Audience:
+    for known in get_args(Audience):
+        if audience == known:
+            return known  # type: ignore[no-any-return]
+    raise InvalidInput(f"The audience must be 'customer' or 'internal', not {audience!r}.", "audience")
+
+
+def check_time(time: object, field: str) -> datetime:
+    if not isinstance(time, datetime) or time.utcoffset() is None:
+        raise InvalidInput(f"`{field}` must be a datetime with a time zone.", field)
+    # The margin leaves room for any session time zone that the value is read back in.
+    if not 1 < time.year < 9999:
+        raise InvalidInput(f"`{field}` is in the year {time.year}, which is out of range.", field)
+    return time.astimezone(UTC)
+
+
+def may_see(reader: Audience, event: Audience) -> bool:
+    return reader == "internal" or event == "customer"
