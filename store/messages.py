@@ -3,7 +3,7 @@
 Instances are shared between cached views and threads: never change one, use `dataclasses.replace`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 Format = Literal["openai", "responses", "anthropic"]
@@ -74,6 +74,8 @@ class Message:
     role: Role
     parts: tuple[Part, ...]
     name: str | None = None
+    # The extractive summariser's reading of the text, kept so that a cached message is read once.
+    clauses: Any = field(default=None, init=False, repr=False, compare=False)
 
     @property
     def text(self) -> str:

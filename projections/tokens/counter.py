@@ -5,6 +5,7 @@ from typing import Any
 
 from foldlog.projections.tokens import media, schemas
 from foldlog.projections.tokens.encodings import count_text
+from foldlog.store.formats.fields import FORMATS, own
 from foldlog.store.formats.media import detail, reaches
 from foldlog.store.formats.tools import as_function
 from foldlog.store.messages import Call, Json, Media, Message, Opaque, Part, Reasoning, Result, Text
@@ -48,8 +49,8 @@ class Counter:
     """Whether both the tokenizer and the wrapping are the model's own."""
 
     per_call: int = 11
-    tools_preamble: int = 89
-    images: media.Tiles | media.Patches = media.Patches(28, 2560, 1.05)
+    tools_preamble: int = 90
+    images: media.Tiles | media.Patches = media.Patches(28, 2560, 1.05, least=768)
 
     def __init__(self, model: str = "") -> None:
         self.model = model
@@ -93,12 +94,8 @@ class Counter:
         for part in parts:
             if isinstance(part, Text):
                 texts += 1
-                if part.native and part.native.format == "anthropic":
-                    data = part.native.data
-                    labels = [data.get(key) for key in ("title", "context", "citations")]
-                    total += self._native(labels) + (data["type"] == "search_result") * self._native(
-                        data.get("source")
-                    )
+                if data := own(part.native, "anthropic"):
+                    total += self._labels(data)
             elif isinstance(part, Call):
                 total += self.per_call + self.text(part.name)  # The result repeats the tool's name.
             elif isinstance(part, Result):
@@ -115,13 +112,16 @@ class Counter:
     def _media(self, part: Media) -> int:
         if part.kind == "audio":
             return media.audio_tokens(part)
-        if not (reaches(part, part.native.format) or reaches(part, "responses")):
+        if not any(reaches(part, format) for format in FORMATS):
             return 0
         if part.kind == "file":
-            return media.file_tokens(part) + self._native(
-                [part.native.data.get(k) for k in ("title", "context")]
-            )
+            return media.file_tokens(part) + self._labels(part.native.data)
         return self.images.cost(media.image_size(part), detail(part))
+
+    def _labels(self, block: Json) -> int:
+        """What a document, a search result or a cited text carries beside its content."""
+        origin = block.get("source") if block.get("type") == "search_result" else None
+        return self._native([origin, *map(block.get, ("title", "context", "citations"))])
 
     def _native(self, value: Any) -> int:
         """A provider's own JSON. Sealed text is read once decrypted, at over four characters a token."""

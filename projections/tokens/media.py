@@ -12,6 +12,7 @@ from foldlog.store.messages import Media
 Size = tuple[int, int]
 
 PAGE_TOKENS = 2000  # Providers read a page twice, as text and as a picture.
+_ORIGINAL_PATCHES = 10_000
 _UNSEEN_PAGES = 2
 _BYTES_A_PAGE = 20_000
 _PAGE = re.compile(rb"/Type\s*/Page\b")
@@ -37,11 +38,15 @@ class Patches(NamedTuple):
     side: int
     limit: int
     factor: float
+    auto_limit: int = 0  # Where an image keeps its own size unless `detail` is low or high.
+    least: int = 0
 
     def cost(self, size: Size | None, detail: str | None) -> int:
-        patches = math.prod(math.ceil(side / self.side) for side in size) if size else self.limit
-        limit = max(self.limit, 10_000) if detail == "original" else self.limit
-        return math.ceil(min(patches, limit) * self.factor)
+        limit = self.limit
+        if detail not in ("low", "high"):
+            limit = max(limit, self.auto_limit, _ORIGINAL_PATCHES if detail == "original" else 0)
+        patches = math.prod(math.ceil(side / self.side) for side in size) if size else limit
+        return max(self.least, math.ceil(min(patches, limit) * self.factor))
 
 
 def _content(media: Media) -> bytes:

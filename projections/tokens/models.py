@@ -16,16 +16,16 @@ _O200K = re.compile(r"(chat)?gpt-(4o|4\.\d|5|oss)|o[134]($|[-:])|codex-")
 _REASONS = re.compile(r"gpt-(5|oss)|o\d|codex-")
 _OLDER_CLAUDE = re.compile(r"claude-([23]|instant|[a-z]+-4([-.][0-6](?!\d)|-\d{8}|@|$))")
 
-# The first prefix that matches applies.
+# The first pattern that matches applies.
 _IMAGES: dict[str, Tiles | Patches] = {
-    "gpt-4o-mini": Tiles(2833, 5667),
-    "gpt-4.1-mini": Patches(32, 1536, 1.62),
-    "gpt-4.1-nano": Patches(32, 1536, 2.46),
-    "gpt-5-mini": Patches(32, 1536, 1.62),
-    "gpt-5-nano": Patches(32, 1536, 2.46),
-    "o4-mini": Patches(32, 1536, 1.72),
-    "gpt-5.": Patches(32, 2500, 2.46),
-    "": Tiles(85, 170),
+    r"gpt-4o-mini": Tiles(2833, 5667),
+    r"gpt-(4\.1|5|5\.[1-4])-mini": Patches(32, 1536, 1.62),
+    r"gpt-(4\.1|5|5\.[1-4])-nano": Patches(32, 1536, 2.46),
+    r"(o4|codex)-mini": Patches(32, 1536, 1.72),
+    r"gpt-5\.[2-4]": Patches(32, 2500, 1.2),
+    r"gpt-5\.5": Patches(32, 2500, 1.2, auto_limit=10_000),
+    r"gpt-5\.(?!1\b)": Patches(32, 2500, 1.2, auto_limit=30_000),
+    r"": Tiles(85, 170),
 }
 
 
@@ -42,7 +42,7 @@ class O200k(Counter):
     def __init__(self, model: str = "") -> None:
         super().__init__(model)
         name = _bare(model)
-        self.images = next(rule for prefix, rule in _IMAGES.items() if name.startswith(prefix))
+        self.images = next(rule for pattern, rule in _IMAGES.items() if re.match(pattern, name))
         if not _REASONS.match(name):
             self.per_call, self.tools_preamble = 5, 9
         if name.startswith(("o1-mini", "o1-preview")):
@@ -76,7 +76,10 @@ class Claude(Estimate):
 
     def __init__(self, model: str = "") -> None:
         super().__init__(model)
-        self.margin = 1.5 if _OLDER_CLAUDE.search(model.lower()) else 1.95
+        older = _OLDER_CLAUDE.search(model.lower())
+        self.margin = 1.5 if older else 1.95
+        # Times the margin, each limit is past the most that an image can cost.
+        self.images = Patches(28, 1568 if older else 2560, 1.05)
 
 
 _BUILTIN = {name.lower(): f"{__name__}:{name}" for name in ("O200k", "Cl100k", "Estimate", "Claude")}

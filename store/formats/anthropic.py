@@ -31,9 +31,18 @@ from foldlog.store.messages import (
 )
 
 THINKING = ("thinking", "redacted_thinking")
-_USER_BLOCKS = ("image", "document", "search_result", "container_upload", "tool_reference")
-_SYSTEM_BLOCKS = ("tool_addition", "tool_removal")
-_BLOCKS = frozenset({*THINKING, *_USER_BLOCKS, *_SYSTEM_BLOCKS, "compaction"})
+# Where each block that is neither text nor a tool's may stand. The rest are the assistant's.
+_PLACES: dict[str, Role] = {
+    "image": "user",
+    "document": "user",
+    "search_result": "user",
+    "container_upload": "user",
+    "tool_reference": "tool",
+    "browser_state": "tool",
+    "tool_addition": "system",
+    "tool_removal": "system",
+}
+_BLOCKS = frozenset({*THINKING, *_PLACES, "compaction", "fallback", "mcp_tool_listing"})
 
 
 def is_block(kind: str) -> bool:
@@ -52,7 +61,7 @@ def _read_block(block: Json, at: str, role: Role) -> Part:
     if kind == "tool_result":
         if role not in ("user", "tool"):
             raise InvalidMessage("A `tool_result` block belongs in a user message.", at + "type")
-        content = tuple(read_content(inner, path, "user") for inner, path in blocks(block, "content", at))
+        content = tuple(_read_content(inner, path, "tool") for inner, path in blocks(block, "content", at))
         failed = optional(block, "is_error", bool, at) or False
         return Result(required(block, "tool_use_id", str, at), content, failed, native)
     if kind == "tool_use":
@@ -62,10 +71,10 @@ def _read_block(block: Json, at: str, role: Role) -> Part:
         return Call(required(block, "id", str, at), required(block, "name", str, at), arguments, native)
     if kind in THINKING and role == "assistant":
         return Reasoning(native)
-    return read_content(block, at, role)
+    return _read_content(block, at, "user" if role == "tool" else role)
 
 
-def read_content(block: Json, at: str, role: Role) -> Text | Media | Opaque:
+def _read_content(block: Json, at: str, role: Role) -> Text | Media | Opaque:
     kind, native = block["type"], Native("anthropic", block)
     if (text := _text_of(block, at)) is not None:
         return Text(text, native if kind != "text" or block.get("citations") else None)
@@ -73,7 +82,7 @@ def read_content(block: Json, at: str, role: Role) -> Text | Media | Opaque:
         return Media("image" if kind == "image" else "file", _source(block, at), native)
     if not is_block(kind) and not isinstance(part := chat.read_part(block, at), Opaque):
         return part
-    return Opaque(native, role == "user" if kind in _USER_BLOCKS else role == "assistant")
+    return Opaque(native, is_block(kind) and role == _PLACES.get(kind, "assistant") != "system")
 
 
 def _text_of(block: Json, at: str = "") -> str | None:
@@ -121,7 +130,8 @@ def _write(message: Message) -> Json:
         # Thinking opens a reply or follows a hosted tool. Elsewhere, replies were joined under its seal.
         parts = calls_last([part for part in parts if not isinstance(part, Reasoning)])
     role = "user" if message.role == "tool" else message.role
-    return {"role": role, "content": [_write_block(part, role) for part in parts]}
+    written = (_write_block(part, role) for part in parts)
+    return {"role": role, "content": [block for block in written if _PLACES.get(block["type"]) != "tool"]}
 
 
 def _write_block(part: Part, role: Role) -> Json:

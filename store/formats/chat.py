@@ -42,7 +42,8 @@ def read(data: Json) -> Message:
 
 
 def _read_reply(data: Json, content: Sequence[Part]) -> tuple[Part, ...]:
-    parts = list(content)
+    # Beside calls, many servers spell "no text" as an empty string.
+    parts = [] if data.get("content") == "" and data.get("tool_calls") else list(content)
     if reasoning := {key: data[key] for key in _REASONING if data.get(key)}:
         parts.insert(0, Reasoning(Native("openai", reasoning)))
     if refusal := optional(data, "refusal", str):

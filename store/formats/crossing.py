@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from foldlog.store.formats import media
 from foldlog.store.formats.fields import FORMATS, fresh
-from foldlog.store.messages import Call, Format, Media, Message, Opaque, Part, Reasoning, Result, Text
+from foldlog.store.messages import Call, Format, Media, Message, Native, Opaque, Part, Reasoning, Result, Text
 
 _LEFT_OUT = Text("[not shown]")
 _MOVED = Text("[attached below]")
@@ -90,10 +90,12 @@ def _kept(parts: Sequence[Part], format: Format, moved: list[Part] | None) -> li
     kept: list[Part] = []
     unsealed = False
     for part in parts:
-        if isinstance(part, Text | Call | Result):
+        if isinstance(part, Text | Call) and unsealed and part.native:
+            kept.append(replace(part, native=Native(part.native.format, {**part.native.data, "id": None})))
+        elif isinstance(part, Text | Call | Result):
             kept.append(part)
         elif isinstance(part, Reasoning):
-            # Responses refuses a hosted tool's item that comes without the reasoning before it.
+            # Responses refuses an item's id without the reasoning before it, and a hosted tool's needs one.
             unsealed = not crosses(part, format) and part.native.format == "responses"
             if crosses(part, format):
                 kept.append(part)

@@ -50,5 +50,5 @@ def _check_item(data: Json) -> None:
     if isinstance(kind, str) and (kind in _BARE_PARTS or (kind != "compaction" and anthropic.is_block(kind))):
         advice = f"A `{kind[:40]}` block is part of a message. Put it in the `content` of one with a `role`."
         raise InvalidMessage(advice, "role")
-    if not isinstance(kind, str) or ("content" in data and kind != "reasoning" and "id" not in data):
+    if not isinstance(kind, str) or ("content" in data and kind != "reasoning"):
         raise InvalidMessage("The message has no `role`. Use system, user, assistant or tool.", "role")

@@ -19,7 +19,8 @@ _ANSWERS = {
     "tool_search_call": "tool_search_output",
     "mcp_approval_request": "mcp_approval_response",
 }
-_WITHOUT_ID = frozenset({"additional_tools", "compaction", *_ANSWERS, *_ANSWERS.values()})
+_KNOWN = {"additional_tools", "compaction", "item_reference", "mcp_list_tools", "program"}
+_KNOWN |= {*_ANSWERS, *_ANSWERS.values()}
 
 
 def read(data: Json) -> Message:
@@ -35,8 +36,12 @@ def read(data: Json) -> Message:
         return Message("tool", (Result(required(data, "call_id", str), output, native=native),))
     if kind == "reasoning":
         return Message("assistant", (Reasoning(native),))
-    # Every item that the provider makes has an id, so an unknown one without is the host's own.
-    return Message("assistant", (Opaque(native, kind in _WITHOUT_ID or "id" in data),))
+    return Message("assistant", (Opaque(native, kind in _KNOWN or _is_hosted(kind, data)),))
+
+
+def _is_hosted(kind: str, data: Json) -> bool:
+    """New hosted tools keep appearing. Any other unknown item is the host's own, and would be refused."""
+    return kind.endswith(("_call", "_output")) and isinstance(data.get("id") or data.get("call_id"), str)
 
 
 def _read_message(data: Json) -> Message:
@@ -69,6 +74,7 @@ def _read_part(block: Json, at: str) -> Text | Media | Opaque:
 def write(messages: Sequence[Message]) -> list[Json]:
     items: list[Json] = []
     custom: set[str] = set()
+    sent: set[str] = set()
     for message in messages:
         parts = message.parts
         first = parts[0] if parts else Text("")
@@ -79,7 +85,7 @@ def write(messages: Sequence[Message]) -> list[Json]:
             origin = pick(own(first.native, "responses"), "caller")
             items.append({"type": kind, "call_id": first.call_id, "output": _content(first.parts), **origin})
         elif message.role == "assistant":
-            items += _write_reply(parts)
+            items += _write_reply(_unsent(parts, sent))
             custom = {p.id for p in parts if isinstance(p, Call) and chat.custom_input(p) is not None}
         else:
             items += [fresh(part.native.data) for part in parts if isinstance(part, Opaque)]
@@ -105,6 +111,19 @@ def _write_part(part: Text | Media) -> Json:
     if inline:
         return written | {"filename": media.filename(part), "file_data": source}
     return written | {"file_url" if media.is_link(part) else "file_id": source}
+
+
+def _unsent(parts: Sequence[Part], sent: set[str]) -> Sequence[Part]:
+    """A reply that was stored twice goes out bare the second time, as an item's id may not repeat."""
+    ids = [
+        str(item_id)
+        for part in parts
+        if isinstance(part, Reasoning | Opaque) and (item_id := part.native.data.get("id"))
+    ]
+    if len(set(ids) - sent) < len(ids):
+        return [part for part in parts if not isinstance(part, Reasoning | Opaque)]
+    sent.update(ids)
+    return parts
 
 
 def _write_reply(parts: Sequence[Part]) -> list[Json]:

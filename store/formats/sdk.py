@@ -7,9 +7,9 @@ from foldlog.store.errors import InvalidMessage
 from foldlog.store.formats.fields import objects, required, wrong
 from foldlog.store.messages import Json
 
-# Deeper than any SDK object sits. What lies below is left as it is, for the payload's own limits.
-_DEPTH = 6
-_LEAVES = (str, int, float, type(None))
+# Where an SDK object can sit in a dict, and how deep. The rest is left for the payload's own limits.
+_HOLDERS = ("content", "tool_calls", "function", "function_call", "output", "choices", "message", "usage")
+_DEPTH = 4
 # The SDKs' `parse` helpers add these for the caller. They are no part of the wire format.
 _PARSED = ("parsed", "parsed_arguments", "parsed_output")
 
@@ -22,7 +22,7 @@ class Accepted(NamedTuple):
 
 def accept(obj: object) -> Accepted:
     """The messages in a dict, an SDK message or item, or a whole reply."""
-    if type(obj) is dict and len(obj) == 2 and type(obj.get("content")) is str:
+    if type(obj) is dict and len(obj) == 2 and "role" in obj and type(obj.get("content")) is str:
         return Accepted([obj], None)
     data = _plain(obj, _DEPTH)
     if not isinstance(data, dict):
@@ -58,22 +58,23 @@ def _usage(reply: Json, *keys: str) -> int | None:
 
 
 def _plain(value: Any, depth: int) -> Any:
-    if isinstance(value, _LEAVES) or not depth:
-        return value
-    if isinstance(value, Mapping):
-        return {key: _plain(inner, depth - 1) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(inner, depth - 1) for inner in value]
-    if hasattr(value, "model_dump") and not isinstance(value, type):
-        return _dump(value)
-    return value
+    if not isinstance(value, Mapping):
+        return _dump(value) if hasattr(value, "model_fields_set") else value
+    data = dict(value)
+    for key in _HOLDERS if depth else ():
+        inner = data.get(key)
+        if isinstance(inner, list | tuple):
+            data[key] = [_plain(one, depth - 1) for one in inner]
+        elif inner is not None and type(inner) is not str:
+            data[key] = _plain(inner, depth - 1)
+    return data
 
 
 def _dump(value: Any) -> Any:
     # Not `model_dump`: it warns about, or mangles, the shapes that compatible servers send.
     if isinstance(value, list):
         return [_dump(inner) for inner in value]
-    if not hasattr(value, "model_fields_set"):
+    if isinstance(value, type) or not hasattr(value, "model_fields_set"):
         return value
     fields, given = type(value).model_fields, value.model_fields_set
     return {

@@ -1,5 +1,6 @@
 """Tool definitions in the three spellings."""
 
+import json
 import re
 
 from foldlog.store.errors import InvalidInput
@@ -13,6 +14,10 @@ _DATED = re.compile(r".*_\d{8}")  # How Anthropic versions its hosted tools.
 def check_tools(tools: list[Json]) -> list[Json]:
     """The definitions as given. Raises `InvalidInput` for one that providers would refuse."""
     listed = {"tools": list(tools) if isinstance(tools, tuple) else tools}
+    try:
+        json.dumps(tools, allow_nan=False)
+    except (TypeError, ValueError, RecursionError):
+        raise InvalidInput("`tools` must be plain JSON: a list of definitions as dicts.", "tools") from None
     names: set[str] = set()
     for tool, at in objects(listed, "tools"):
         optional(tool, "type", str, at)
