@@ -1,8 +1,18 @@
 """The policy keys that steer recall."""
 
+import hashlib
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from foldlog.projections.endpoints import Endpoint
+
+
+class RemoteModel(Endpoint):
+    model: str = Field(min_length=1)
+
+    timeout: float = Field(default=2, gt=0, le=60)
+    """The seconds that a turn waits for this model before it goes on without."""
 
 
 class RecallSettings(BaseModel):
@@ -17,5 +27,15 @@ class RecallSettings(BaseModel):
     scope: Literal["ticket", "customer"] = "ticket"
     """`customer` also searches the same customer's earlier tickets."""
 
-    embedder: Literal["local"] | None = None
+    embedder: Literal["local"] | RemoteModel | None = None
     """The model whose embeddings are fused with the lexical score."""
+
+    rewrite: RemoteModel | None = None
+    """A chat model that turns a follow-up into a question that stands alone."""
+
+
+def embedder_key(embedder: Literal["local"] | RemoteModel) -> str:
+    """Equal for embedders whose vectors can be compared."""
+    if isinstance(embedder, str):
+        return embedder
+    return hashlib.sha256(ascii((embedder.model, embedder.base_url)).encode()).hexdigest()[:12]

@@ -1,4 +1,4 @@
-"""Text to search terms. The recall index and full-text search both store these, so a change needs a rebuild."""
+"""Text to search terms. Recall and full-text search both store these, so a change needs a rebuild."""
 
 import re
 import unicodedata
