@@ -1,0 +1,108 @@
+"""What every reader produces, what it may be told, and what an import reports."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, NamedTuple, TypedDict
+
+from foldlog.store.errors import InvalidInput
+from foldlog.store.events import Audience
+from foldlog.store.messages import Json
+
+FileFormat = Literal["jsonl", "zendesk", "intercom", "chatwoot", "csv", "eml", "mbox", "foldlog"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+
+class Entry(NamedTuple):
+    """One message of an export, with what the export says of its ticket.
+
+    `message` is None for an entry with no text, such as a change of status. Its role is None where
+    the export doesn't say on which side the author is. `certain` says that the ticket's id names the
+    desk's account too, so that it can't be another desk's ticket of the same number.
+    """
+
+    ticket: str
+    message: Json | None
+    audience: Audience = "customer"
+    key: str | None = None
+    actor: str | None = None
+    at: datetime | None = None
+    channel: str | None = None
+    customer: str | None = None
+    certain: bool = False
+    place: str = ""
+
+
+class Ticket(NamedTuple):
+    """A ticket's entries, oldest first. `verbatim` messages are a provider's own, and stay as they are."""
+
+    entries: list[Entry]
+    verbatim: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.entries[0].ticket
+
+
+class Keywords(TypedDict, total=False):
+    """How to read an export. docs/importing.md describes each."""
+
+    format: FileFormat | None
+    encoding: str | None
+    channel: str | None
+    account: str | None
+    ticket: str | None
+    agents: Sequence[str]
+    columns: Mapping[str, str]
+    dates: DateOrder | None
+    timezone: str
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords, with their defaults."""
+
+    format: FileFormat | None = None
+    encoding: str | None = None
+    channel: str | None = None
+    account: str | None = None
+    ticket: str | None = None
+    agents: Sequence[str] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)
+    dates: DateOrder | None = None
+    timezone: str = "UTC"
+
+    def prefixed(self, ticket: str) -> str:
+        """The id of a ticket from a file that names no desk."""
+        return f"{self.account}:{ticket}" if self.account else ticket
+
+
+@dataclass
+class Report:
+    """What an import did, or in a dry run would do."""
+
+    dry_run: bool = False
+    formats: list[str] = field(default_factory=list)
+    read: int = 0
+    tickets: int = 0
+    new_tickets: int = 0
+    added: int = 0
+    internal: int = 0
+    known: int = 0
+    changed: int = 0
+    skipped: int = 0
+    refused: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+def qualified(desk: str, account: str | None, id: str) -> str:
+    """A ticket's or a person's id, made distinct from the same number at another desk."""
+    return f"{desk}:{account}:{id}" if account else f"{desk}:{id}"
+
+
+def located(error: InvalidInput, place: str) -> InvalidInput:
+    return type(error)(f"{place}: {error}", error.field)

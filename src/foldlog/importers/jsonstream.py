@@ -1,0 +1,169 @@
+"""The records of a JSON file of any size, each with its line: one a line, in an array, or in an API's page.
+
+The standard decoder does the parsing, a record at a time. Event parsers give no positions, and replace
+the lone surrogates that the log must keep.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+from foldlog.store.errors import InvalidInput, TooLarge
+from foldlog.store.messages import Json
+
+MAX_RECORD = 256 * 1024 * 1024
+_WINDOW = 256 * 1024
+# A number or a literal that ends this near the buffer's end may go on after it.
+_MARGIN = 32
+_PAGE_KEYS = frozenset(
+    "ticket tickets comment comments audit audits ticket_events results conversations data payload".split()  # noqa: SIM905
+)
+_BLANK = re.compile(r"[\s\ufeff]*")
+_DECODER = json.JSONDecoder()
+_OVERSIZE = object()
+
+
+class Record(NamedTuple):
+    """`page` is what stands around the record, such as the users that came with a list of comments."""
+
+    data: Json
+    page: Json | None
+    place: str
+
+
+def records(file: IO[str], name: str) -> Iterator[Record]:
+    scanner = _Scanner(file, name)
+    try:
+        while scanner.peek():
+            yield from scanner.records(None)
+    except RecursionError:
+        raise TooLarge(f"{scanner.place}: the JSON is nested too deeply. The limit is 64 levels.") from None
+
+
+def _is_page(value: Json) -> bool:
+    return "id" not in value and "messages" not in value and not _PAGE_KEYS.isdisjoint(value)
+
+
+class _Scanner:
+    def __init__(self, file: IO[str], name: str) -> None:
+        self._file, self._name = file, name
+        self._buffer, self._at, self._line = "", 0, 1
+        self._offset, self._ended = file.tell(), False
+
+    @property
+    def place(self) -> str:
+        return f"{self._name}, line {self._line}"
+
+    def peek(self) -> str:
+        """The next character that is not blank, or nothing at the end."""
+        while True:
+            blank = _BLANK.match(self._buffer, self._at)
+            self._advance(blank.end() if blank else self._at)
+            if self._at < len(self._buffer) or self._ended:
+                return self._buffer[self._at : self._at + 1]
+            self._read()
+
+    def records(self, page: Json | None) -> Iterator[Record]:
+        if self.peek() == "[":
+            for _ in self._elements("]"):
+                yield from self.records(page)
+            return
+        place, mark = self.place, self._mark()
+        if self.peek() != "{":
+            self._decode(MAX_RECORD)
+            raise InvalidInput(f"{place}: expected a JSON object, such as a ticket. Mend or remove it.")
+        value = self._decode(_WINDOW)
+        if value is _OVERSIZE:
+            value = {key: self._outline(key) for key in self._members()}
+            if not _is_page(value):
+                self._return_to(mark)
+                value = self._decode(MAX_RECORD)
+        if not _is_page(value):
+            yield Record(value, page, place)
+            return
+        self._return_to(mark)
+        around = {**(page or {}), **value}
+        for key in self._members():
+            if key in _PAGE_KEYS and self.peek() in ("[", "{"):
+                yield from self.records(around)
+            else:
+                self._decode(MAX_RECORD)
+
+    def _outline(self, key: str) -> Any:
+        """A member of a large object, read without holding its records."""
+        if key in _PAGE_KEYS and self.peek() == "[":
+            for _ in self._elements("]"):
+                self._decode(MAX_RECORD)
+            return None
+        if self.peek() == "{" and key == "data":
+            return {inner: self._outline(inner) for inner in self._members()}
+        return self._decode(MAX_RECORD)
+
+    def _members(self) -> Iterator[str]:
+        for _ in self._elements("}"):
+            if self.peek() != '"':
+                raise self._malformed("Expecting property name enclosed in double quotes")
+            key = self._decode(MAX_RECORD)
+            self._expect(":")
+            yield key
+
+    def _elements(self, closer: str) -> Iterator[None]:
+        """Stops before each element of the array or object that opens here. The caller reads it."""
+        self._at += 1
+        first = True
+        while self.peek() != closer:
+            if not first:
+                self._expect(",")
+            first = False
+            yield
+        self._at += 1
+
+    def _expect(self, character: str) -> None:
+        if self.peek() != character:
+            raise self._malformed(f"Expecting {character!r}")
+        self._at += 1
+
+    def _decode(self, limit: int) -> Any:
+        self.peek()
+        while True:
+            edge = len(self._buffer) - _MARGIN
+            try:
+                value, end = _DECODER.raw_decode(self._buffer, self._at)
+            except json.JSONDecodeError as error:
+                if self._ended or (error.pos < edge and not error.msg.startswith("Unterminated")):
+                    line = self._line + self._buffer.count("\n", self._at, error.pos)
+                    where = f"column {error.colno}" if line == self._line else f"line {line}"
+                    raise self._malformed(f"{error.msg.removesuffix(' at')} at {where}") from None
+            except ValueError:
+                raise self._malformed("A number has too many digits") from None
+            else:
+                if self._ended or end < edge:
+                    self._advance(end)
+                    return value
+            if len(self._buffer) - self._at > limit:
+                if limit < MAX_RECORD:
+                    return _OVERSIZE
+                raise TooLarge(f"{self.place}: this record is over {MAX_RECORD >> 20} MiB. Split the ticket.")
+            self._read()
+
+    def _malformed(self, cause: str) -> InvalidInput:
+        return InvalidInput(f"{self.place}: not valid JSON. {cause}. Mend it, or export the file again.")
+
+    def _advance(self, to: int) -> None:
+        self._line += self._buffer.count("\n", self._at, to)
+        self._at = to
+
+    def _read(self) -> None:
+        rest = self._buffer[self._at :]
+        more = self._file.read(max(_WINDOW, len(rest)))
+        self._buffer, self._at, self._ended = rest + more, 0, not more
+        self._offset = self._file.tell()
+
+    def _mark(self) -> tuple[str, int, int, int, bool]:
+        return self._buffer, self._at, self._line, self._offset, self._ended
+
+    def _return_to(self, mark: tuple[str, int, int, int, bool]) -> None:
+        if mark[3] != self._offset:
+            self._file.seek(mark[3])
+        self._buffer, self._at, self._line, self._offset, self._ended = mark

@@ -1,0 +1,170 @@
+"""Mail: one message in an .eml file, or many in an mbox."""
+
+import io
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from email import message_from_bytes, policy, utils
+from email.message import Message
+from hashlib import sha256
+from typing import IO, NamedTuple
+
+from foldlog.files import decoded
+from foldlog.importers.bodies import compose, present
+from foldlog.importers.entries import Entry, Options
+from foldlog.store.errors import InvalidInput, TooLarge
+
+MAX_MAIL = 256 * 1024 * 1024
+_LONGEST_HEADER = 16 * 1024
+_BOM = b"\xef\xbb\xbf"
+# Not every writer escapes a body's "From " lines, so a separator must look like one.
+_SEPARATOR = re.compile(rb"From (?:\S* .{0,40}\d:\d\d.{0,40}|-|\S+@\S+)\s*$")
+_ESCAPED = re.compile(rb"^>(>*From )", re.MULTILINE)
+_HEADER = re.compile(rb"[!-9;-~]+:")
+_MAIL_HEADER = re.compile(rb"^(?:from|message-id|received|return-path|delivered-to):", re.I | re.M)
+
+
+class Mail(NamedTuple):
+    """`ids` runs from the oldest mail that this one answers to its own. `entry` has no ticket yet."""
+
+    ids: list[str]
+    entry: Entry
+
+
+def is_mbox(start: bytes) -> bool:
+    first, _, rest = start.removeprefix(_BOM).lstrip().partition(b"\n")
+    return bool(_SEPARATOR.match(first) and _HEADER.match(rest))
+
+
+def is_eml(start: bytes) -> bool:
+    start = start.removeprefix(_BOM).lstrip()
+    return bool(_HEADER.match(start) and start[:1].isalpha() and _MAIL_HEADER.search(start))
+
+
+def read_eml(file: IO[bytes], name: str, options: Options) -> Iterator[Mail]:
+    yield _mail(file.read(MAX_MAIL + 1), name, options)
+
+
+def read_mbox(file: IO[bytes], name: str, options: Options) -> Iterator[Mail]:
+    """The standard `mailbox` keeps an index of the whole file in memory, and gives no line numbers."""
+    raw, start = bytearray(), 1
+    for number, line in enumerate(iter(lambda: file.readline(MAX_MAIL), b""), 1):
+        if _SEPARATOR.match(line.removeprefix(_BOM)) or len(raw) > MAX_MAIL:
+            if raw.strip():
+                yield _mail(_ESCAPED.sub(rb"\1", raw), f"{name}, line {start}", options)
+            raw, start = bytearray(), number
+        else:
+            raw += line
+    if raw.strip():
+        yield _mail(_ESCAPED.sub(rb"\1", raw), f"{name}, line {start}", options)
+
+
+def _mail(raw: bytes, place: str, options: Options) -> Mail:
+    if len(raw) > MAX_MAIL:
+        raise TooLarge(f"{place}: the mail is over {MAX_MAIL >> 20} MiB. Remove it, or its attachments.")
+    try:
+        mail = message_from_bytes(raw.removeprefix(_BOM).lstrip())
+        bodies: dict[str, list[str]] = {"plain": [], "html": [], "attachments": []}
+        _collect(mail, bodies, place, options)
+        headers = _headers(mail, place, options)
+        senders = _addresses(headers, "from")
+        recipients = _addresses(headers, "to", "cc", "bcc")
+    except RecursionError:
+        raise TooLarge(f"{place}: the mail is nested too deeply. Remove it.") from None
+    if not senders:
+        raise InvalidInput(f"{place}: the mail has no From address. Add one, or remove the mail.", "From")
+    name, sender = senders[0]
+    own = next(iter(_ids(headers.get("message-id", ""))), None)
+    parents = _ids(headers.get("references", "")) + _ids(headers.get("in-reply-to", ""))[:1]
+    subject = _words(headers.get("subject", ""))
+    plain, html = "\n\n".join(bodies["plain"]).strip(), "\n".join(bodies["html"])
+    source = {
+        "desk": "email",
+        "id": own,
+        "author": present({"name": _words(name), "email": sender}),
+        "to": [address for _, address in recipients],
+        "mailbox": [address for _, address in _addresses(headers, "delivered-to", "x-original-to")],
+        "reply": bool(parents),
+        "subject": subject,
+        "html": html if plain else None,
+    }
+    # A forward answers a mail that the desk has not seen.
+    shown = subject if not parents or re.match(r"(?i)fwd?:", subject) else None
+    message = compose(
+        None,
+        plain or html,
+        source,
+        html=not plain,
+        mail=True,
+        subject=shown,
+        attachments=bodies["attachments"],
+    )
+    draft = "x-unsent" in headers or "Draft" in headers.get("x-gmail-labels", "")
+    entry = Entry(
+        "", message, "internal" if draft else "customer", own and f"email:{own}", sender, _time(headers)
+    )
+    ids = [*parents, own or sha256(repr(sorted(headers.items())).encode()).hexdigest()]
+    return Mail(ids, entry._replace(channel="email", certain=True, place=place))
+
+
+def _collect(part: Message, bodies: dict[str, list[str]], place: str, options: Options) -> None:
+    kind, name = part.get_content_type(), part.get_filename()
+    content = part.get_payload()
+    if kind.startswith("multipart/") and isinstance(content, list):
+        for inner in content:
+            if isinstance(inner, Message):
+                _collect(inner, bodies, place, options)
+    elif kind in ("text/plain", "text/html") and not name and part.get_content_disposition() != "attachment":
+        data = part.get_payload(decode=True)
+        text = _text(data if isinstance(data, bytes) else b"", part.get_content_charset(), place, options)
+        if utils.collapse_rfc2231_value(part.get_param("format", "")).lower() == "flowed":
+            joint = "" if str(part.get_param("delsp", "")).lower() == "yes" else " "
+            text = re.sub(r"(?m)^(?!>|-- $)(.*) \n(?=[^>\n])", rf"\1{joint}", text)
+        bodies[part.get_content_subtype()].append(text)
+    elif not kind.endswith("-signature"):
+        bodies["attachments"].append(_words(name) if name else kind)
+
+
+def _text(data: bytes, charset: str | None, place: str, options: Options) -> str:
+    if charset and charset != "us-ascii":
+        try:
+            # Mail that says Latin-1 nearly always holds Windows' superset of it.
+            return data.decode("cp1252" if charset == "iso-8859-1" else charset).replace("\r\n", "\n")
+        except (LookupError, ValueError):
+            pass
+    with decoded(io.BytesIO(data), place, "ascii" if data.isascii() else options.encoding) as text:
+        return text.read()
+
+
+def _headers(mail: Message, place: str, options: Options) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for name, value in mail.raw_items():
+        text = re.sub(r"[\r\n]+", "", value[:_LONGEST_HEADER])
+        if not text.isascii():
+            text = _text(text.encode("ascii", "surrogateescape"), None, place, options)
+        headers.setdefault(name.lower(), text)
+    return headers
+
+
+def _words(value: str) -> str:
+    """A header's text, with its encoded words decoded."""
+    return str(policy.default.header_factory("subject", value) if "=?" in value else value).strip()
+
+
+def _addresses(headers: dict[str, str], *names: str) -> list[tuple[str, str]]:
+    found = (pair for name in names if name in headers for pair in utils.getaddresses([headers[name]]))
+    return [(name, address.lower()) for name, address in found if "@" in address]
+
+
+def _ids(value: str) -> list[str]:
+    return re.findall(r"<([^<>\s]+)>", value) or [word for word in value.split() if "@" in word]
+
+
+def _time(headers: dict[str, str]) -> datetime | None:
+    for value in (headers.get("date", ""), headers.get("received", "").rpartition(";")[2]):
+        try:
+            time = utils.parsedate_to_datetime(value)
+            return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+        except (ValueError, OverflowError):
+            continue
+    return None

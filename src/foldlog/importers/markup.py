@@ -1,0 +1,130 @@
+"""HTML as the text that a reader sees, in the conventions of plain mail: `>` quotes, `-- ` signs off."""
+
+import re
+from collections.abc import Mapping
+
+from lxml import etree
+
+_PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "table", "pre", "blockquote", "hr"}
+_LINES = {"div", "tr", "li", "ul", "ol", "dt", "dd", "section", "article", "header", "footer", "address"}
+_UNSEEN = {"head", "script", "style", "title", "template"}
+_HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
+_SIGNATURES = {"signature", "gmail_signature", "moz-signature"}
+_SPACES = re.compile(r"[\s\u200b\ufeff]+")
+_MAX_INDENT = 8
+_TAG = re.compile(r"</(?:p|div|span|a|b|i|li|td|em|strong|body|html|h\d)>|<br\s?/?>", re.IGNORECASE)
+
+
+def looks_like_html(text: str) -> bool:
+    """Whether a body of unknown type is markup, rather than text that mentions a tag."""
+    if "<" not in text or not _TAG.search(text):
+        return False
+    text = text.strip()
+    return (text[0] == "<" and text[-1] == ">") or len(_TAG.findall(text)) > 2
+
+
+def to_text(html: str) -> str:
+    if not html.strip():
+        return ""
+    parser = etree.HTMLParser(target=_Writer(), encoding="utf-8", huge_tree=True)
+    parser.feed(html.encode(errors="replace"))
+    return str(parser.close())
+
+
+class _Writer:
+    """Takes the parser's events. It builds no tree, so no depth of nesting loses text."""
+
+    def __init__(self) -> None:
+        self._out: list[str] = []
+        self._breaks = 0
+        self._gap = ""
+        self._bullet = ""
+        self._lists: list[int | None] = []
+        self._links: list[tuple[str, int]] = []
+        self._quoted = self._verbatim = self._unseen = 0
+
+    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        if self._unseen or tag in _UNSEEN or (attributes and _HIDDEN.search(attributes.get("style", ""))):
+            self._unseen += 1
+            return
+        self._separate(tag)
+        if attributes and _is_signature(attributes):
+            self._breaks = 2
+            self._write("-- ")
+            self._breaks = 1
+        match tag:
+            case "br":
+                self._breaks = min(self._breaks + 1, 2)
+            case "ul" | "ol":
+                self._lists.append(0 if tag == "ol" else None)
+            case "li":
+                self._bullet = self._next_bullet()
+            case "td" | "th":
+                self._gap = " | "
+            case "a":
+                self._links.append((attributes.get("href", ""), len(self._out)))
+            case "img" if attributes.get("width") not in ("0", "1"):
+                alt = attributes.get("alt", "").strip()
+                self.data(f"[Image: {alt}]" if alt else "[Image]")
+            case "blockquote":
+                self._quoted += 1
+            case "pre":
+                self._verbatim += 1
+
+    def end(self, tag: str) -> None:
+        if self._unseen:
+            self._unseen -= 1
+            return
+        match tag:
+            case "ul" | "ol":
+                self._lists.pop()
+            case "a":
+                url, start = self._links.pop()
+                label = "".join(self._out[start : start + 16]).strip()
+                if url.startswith("http") and label and label not in url:
+                    self.data(f" ({url})")
+            case "blockquote":
+                self._quoted -= 1
+            case "pre":
+                self._verbatim -= 1
+        self._separate(tag)
+
+    def data(self, text: str) -> None:
+        if self._unseen:
+            return
+        if self._verbatim:
+            self._write(text.replace("\n", "\n> ") if self._quoted else text)
+            return
+        text = _SPACES.sub(" ", text)
+        if text.startswith(" "):
+            self._gap = self._gap or " "
+        if words := text.strip():
+            self._write(words)
+            self._gap = " " if text.endswith(" ") else ""
+
+    def close(self) -> str:
+        return "".join(self._out).strip()
+
+    def _separate(self, tag: str) -> None:
+        if tag in _PARAGRAPHS and not self._lists:
+            self._breaks = 2
+        elif tag in _LINES or tag in _PARAGRAPHS:
+            self._breaks = self._breaks or 1
+
+    def _next_bullet(self) -> str:
+        indent = "  " * min(len(self._lists) - 1, _MAX_INDENT)
+        if not self._lists or (count := self._lists[-1]) is None:
+            return f"{indent}- "
+        self._lists[-1] = count + 1
+        return f"{indent}{count + 1}. "
+
+    def _write(self, text: str) -> None:
+        if self._breaks or not self._out:
+            self._gap = "\n" * self._breaks + ("> " if self._quoted else "") + self._bullet
+        self._out += (self._gap, text)
+        self._breaks, self._gap, self._bullet = 0, "", ""
+
+
+def _is_signature(attributes: Mapping[str, str]) -> bool:
+    names = f"{attributes.get('class', '')} {attributes.get('id', '')}".lower().split()
+    return not _SIGNATURES.isdisjoint(names)

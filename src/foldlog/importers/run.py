@@ -1,0 +1,81 @@
+"""An import from start to end."""
+
+import marshal
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import get_args
+
+from foldlog.files import AnyPath
+from foldlog.importers.entries import DateOrder, FileFormat, Options, Report, Ticket
+from foldlog.importers.loader import Loader
+from foldlog.importers.sources import Sources
+from foldlog.store.database import Database
+from foldlog.store.errors import FoldlogError, InvalidInput, Unavailable
+from foldlog.store.names import check_name
+
+BATCH_MESSAGES = 4000
+_BATCH_BYTES = 4 * 1024 * 1024
+
+
+def run_import(
+    db: Database,
+    tenant: str,
+    paths: Sequence[AnyPath],
+    options: Options,
+    *,
+    dry_run: bool = False,
+    paid: bool = False,
+    progress: Callable[[Report], None] | None = None,
+    on_refusal: Callable[[FoldlogError], None] | None = None,
+) -> Report:
+    _check(options)
+    report = Report(dry_run)
+
+    def tick() -> None:
+        if progress:
+            progress(report)
+
+    sources = Sources(options, report, tick)
+    loader = Loader(
+        db, tenant, report, sources.sides, channel=options.channel, paid=paid, on_refusal=on_refusal
+    )
+    try:
+        with closing(loader), closing(sources.tickets(paths)) as tickets:
+            for batch in _batches(tickets):
+                loader.load(batch)
+                tick()
+    except sqlite3.OperationalError as error:
+        raise Unavailable(
+            f"Can't sort the export on disk: {error}. Point TMPDIR at a folder with room."
+        ) from None
+    return report
+
+
+def _check(options: Options) -> None:
+    for field, allowed in (("format", get_args(FileFormat)), ("dates", get_args(DateOrder))):
+        if (value := getattr(options, field)) not in (None, *allowed):
+            raise InvalidInput(f"Unknown {field} {value!r}. Use one of: {', '.join(allowed)}.", field)
+    for field in ("channel", "account", "ticket"):
+        if (value := getattr(options, field)) is not None:
+            check_name(value, field)
+
+
+def _batches(tickets: Iterable[Ticket]) -> Iterator[list[Ticket]]:
+    """Whole tickets, none twice in a batch. Those that come before a bad line are still handed on."""
+    batch: dict[str, Ticket] = {}
+    messages = size = 0
+    try:
+        for ticket in tickets:
+            if ticket.id in batch or messages >= BATCH_MESSAGES or size >= _BATCH_BYTES:
+                yield list(batch.values())
+                batch, messages, size = {}, 0, 0
+            batch[ticket.id] = ticket
+            messages += len(ticket.entries)
+            size += len(marshal.dumps([entry.message for entry in ticket.entries]))
+    except InvalidInput:
+        if batch:
+            yield list(batch.values())
+        raise
+    if batch:
+        yield list(batch.values())

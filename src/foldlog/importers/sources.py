@@ -1,0 +1,135 @@
+"""Telling files apart by their content, and reading them as whole tickets."""
+
+import os
+import re
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+from types import ModuleType
+from typing import IO, TypeVar
+
+from foldlog.files import AnyPath, decoded, open_bytes
+from foldlog.importers import chatwoot, intercom, jsonstream, mail, table, transcripts, zendesk
+from foldlog.importers.entries import FileFormat, Options, Report, Ticket
+from foldlog.importers.sides import Sides
+from foldlog.importers.staging import Stage
+from foldlog.importers.threads import Threads
+from foldlog.store.errors import InvalidInput
+from foldlog.store.messages import Json
+
+T = TypeVar("T")
+
+_DESKS: dict[FileFormat, ModuleType] = {"intercom": intercom, "chatwoot": chatwoot, "zendesk": zendesk}
+_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".eml", ".mbox", ".mbx"}
+_BINARY = {
+    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
+    b"\x1f\x8b": "compressed. Unpack it first",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook or an Outlook item. Save it as CSV or .eml",
+    b"%PDF": "a PDF. Export the tickets as JSON or CSV",
+}
+_JSON = re.compile(r"\{|\[\s*(?:[\[\]{]|$)")
+_START = 64 * 1024
+_TICK = 5000
+
+
+class Sources:
+    """The pages of a desk's export and the mails of a thread come together, whichever files they are in."""
+
+    def __init__(self, options: Options, report: Report, tick: Callable[[], None]) -> None:
+        self._options, self._report, self._tick = options, report, tick
+        self.sides = Sides(options.agents, report)
+
+    def tickets(self, paths: Sequence[AnyPath]) -> Generator[Ticket, None, None]:
+        with closing(Stage()) as pool, closing(Threads(self._options.account)) as threads:
+            for path in files_in(paths):
+                with open_bytes(path) as file:
+                    yield from self._file(file, str(path), pool, threads)
+            pool.add(threads.entries())
+            self.sides.mailbox = threads.busiest()
+            yield from pool.tickets()
+
+    def _file(self, file: IO[bytes], name: str, pool: Stage, threads: Threads) -> Iterator[Ticket]:
+        options, report = self._options, self._report
+        format = options.format or _binary_format(file.read(_START), name)
+        file.seek(0)
+        if format in ("eml", "mbox"):
+            read = mail.read_eml if format == "eml" else mail.read_mbox
+            self._saw(format)
+            threads.add(self._counted(read(file, name, options)))
+            return
+        with decoded(file, name, options.encoding) as text:
+            start, opening = text.tell(), text.read(_START).lstrip()
+            text.seek(start)
+            if not opening:
+                report.note(f"{name} is empty.")
+            elif format == "csv" or (format is None and not _JSON.match(opening)):
+                self._saw("csv")
+                # Rows with no id are known by position, so each file is a history of its own.
+                with closing(Stage()) as stage:
+                    stage.add(self._counted(table.read(text, name, options, report)))
+                    yield from stage.tickets()
+            elif first := next(records := jsonstream.records(text, name), None):
+                format = format or _json_format(first.data)
+                self._saw(format)
+                if format == "jsonl":
+                    for entries in transcripts.read(chain([first], records), options):
+                        report.read += len(entries)
+                        if entries:
+                            yield Ticket(entries, verbatim=True)
+                else:
+                    pool.add(self._counted(_DESKS[format].read(chain([first], records), options, report)))
+            else:
+                report.note(f"{name} holds no records.")
+
+    def _saw(self, format: FileFormat) -> None:
+        if format not in self._report.formats:
+            self._report.formats.append(format)
+
+    def _counted(self, items: Iterable[T]) -> Iterator[T]:
+        for item in items:
+            self._report.read += 1
+            if self._report.read % _TICK == 0:
+                self._tick()
+            yield item
+
+
+def files_in(paths: Sequence[AnyPath]) -> Iterator[Path]:
+    """The files named, and the exports in the folders named, a Maildir's mails among them."""
+    for path in map(Path, paths):
+        if not path.is_dir():
+            yield path
+            continue
+        found = False
+        for folder, folders, names in os.walk(path, onerror=_unreadable):
+            folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+            maildir = Path(folder).name in ("cur", "new") and Path(folder).with_name("tmp").is_dir()
+            for name in sorted(names):
+                if not name.startswith(".") and (
+                    maildir or name == "mbox" or Path(name).suffix.lower() in _SUFFIXES
+                ):
+                    found = True
+                    yield Path(folder, name)
+        if not found:
+            raise InvalidInput(
+                f"{path} holds no file that ends in {', '.join(sorted(_SUFFIXES))}. Name the files."
+            )
+
+
+def _unreadable(error: OSError) -> None:
+    raise InvalidInput(f"Can't read {error.filename}: {error.strerror}. Check its permissions.")
+
+
+def _binary_format(start: bytes, name: str) -> FileFormat | None:
+    for magic, advice in _BINARY.items():
+        if start.startswith(magic):
+            raise InvalidInput(f"{name} is {advice}.")
+    return "mbox" if mail.is_mbox(start) else "eml" if mail.is_eml(start) else None
+
+
+def _json_format(first: Json) -> FileFormat:
+    if not transcripts.recognises(first):
+        for format, desk in _DESKS.items():
+            if desk.recognises(first):
+                return format
+    return "jsonl"

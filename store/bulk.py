@@ -1,0 +1,147 @@
+"""Appending to many tickets in one commit, by COPY.
+
+Events are sealed beforehand, against heads read with no lock. As in a single append, a ticket that has
+moved since is left untouched, so a live writer waits at most for one batch's COPY.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import Column, Connection
+from sqlalchemy.dialects import postgresql
+
+from foldlog.store import heads, jobs, tenants
+from foldlog.store.chain import Sealed, digest
+from foldlog.store.database import run
+from foldlog.store.events import PAYLOAD_VERSION, Audience
+from foldlog.store.heads import Head
+from foldlog.store.ids import new_id
+from foldlog.store.tables import conversations, events
+
+
+class Append(NamedTuple):
+    """`before` is a stored head, or a blank one for a ticket to create."""
+
+    before: Head
+    after: Head
+    events: Sequence[Sealed]
+
+
+class Stored(NamedTuple):
+    """A message of a ticket. It has no payload here once any of it has been erased."""
+
+    key: bytes | None
+    role: str | None
+    audience: Audience
+    actor: str | None
+    source_at: datetime | None
+    payload: str | None
+
+
+def _type(column: Column[Any]) -> str:
+    return column.type.compile(postgresql.dialect()).lower()  # type: ignore[no-untyped-call]
+
+
+def _for_each(array: str, query: str) -> str:
+    """One index probe for each element. A plain join may be planned, and cached, while the table is empty."""
+    return f"SELECT found.* FROM unnest({array}) AS each (wanted), LATERAL ({query} OFFSET 0) found"
+
+
+_HEADS = _for_each(
+    "$2::text[]",
+    f"SELECT {heads.COLUMNS} FROM foldlog.conversations c WHERE c.tenant = $1 AND c.name = wanted",
+)
+_MESSAGES = _for_each(
+    "$1::bigint[]",
+    """
+    SELECT conversation, key, label, audience, (SELECT name FROM foldlog.parties WHERE id = actor),
+        source_at, payload, salt, digest
+    FROM foldlog.events WHERE conversation = wanted AND kind = 'message' ORDER BY seq
+    """,
+)
+_PARTIES = _for_each("$2::text[]", "SELECT name, id FROM foldlog.parties WHERE tenant = $1 AND name = wanted")
+_NEW_PARTIES = """
+    INSERT INTO foldlog.parties (tenant, name, id) SELECT $1, * FROM unnest($2::text[], $3::bigint[])
+    ON CONFLICT DO NOTHING RETURNING name, id
+"""
+_EPOCH = f"SELECT epoch FROM foldlog.tenants t WHERE name = $1 AND {tenants.CURRENT}"
+
+_HEAD = [column for column in conversations.c if column.name != "position"]
+_HEAD_NAMES = ", ".join(column.name for column in _HEAD)
+_MOVING = [column.name for column in _HEAD if column.name not in ("id", "tenant", "name", "created_at")]
+_JOBS = f"SELECT id, 'refresh', channel, tenant, {jobs.REBUILD}, $3::boolean, now() FROM head"
+# Heads are locked in order of name, so that two imports can't deadlock.
+_ADVANCE = f"""
+    WITH given (previous, {_HEAD_NAMES}) AS (
+        SELECT * FROM unnest($4::bytea[], {", ".join(f"${n}::{_type(c)}[]" for n, c in enumerate(_HEAD, 5))})
+    ), head AS (
+        INSERT INTO foldlog.conversations AS c ({_HEAD_NAMES}, position)
+        SELECT {", ".join(f"given.{column.name}" for column in _HEAD)}, {tenants.POSITION}
+        FROM given, foldlog.tenants t WHERE t.name = $1 AND t.epoch = $2::bigint AND {tenants.CURRENT}
+        ORDER BY given.name
+        ON CONFLICT (tenant, name) DO UPDATE
+        SET {", ".join(f"{name} = excluded.{name}" for name in _MOVING)},
+            position = greatest(c.position, excluded.position)
+        WHERE (c.id, c.hash) IN (SELECT id, previous FROM given)
+        RETURNING c.id, c.position, c.channel, c.tenant
+    ), job AS ({jobs.upsert(_JOBS)})
+    SELECT id, position FROM head
+"""
+_EVENT = [
+    "conversation",
+    "position",
+    "tenant",
+    "recorded_at",
+    "channel",
+    "customer",
+    "version",
+    *Sealed._fields,
+]
+_COPY = f"COPY foldlog.events ({', '.join(_EVENT)}) FROM STDIN (FORMAT binary)"
+_EVENT_TYPES = [_type(events.c[name]) for name in _EVENT]
+
+
+def epoch(conn: Connection, tenant: str) -> int:
+    """Read this first, and `write` refuses whatever an erasure or a new setting has overtaken."""
+    while not (found := run(conn, _EPOCH, (tenant,))):
+        tenants.prepare(conn, tenant)
+    return int(found[0][0])
+
+
+def find_heads(conn: Connection, tenant: str, names: Iterable[str]) -> dict[str, Head]:
+    return {head.name: head for head in (Head(*row) for row in run(conn, _HEADS, (tenant, list(names))))}
+
+
+def find_messages(conn: Connection, ids: Iterable[int]) -> dict[int, list[Stored]]:
+    found = defaultdict(list)
+    for id, key, role, audience, actor, at, payload, salt, sealed in run(conn, _MESSAGES, (list(ids),)):
+        intact = payload is not None and salt is not None and digest(salt, payload) == sealed
+        found[id].append(Stored(key, role, audience, actor, at, payload if intact else None))
+    return found
+
+
+def ensure_parties(conn: Connection, tenant: str, names: Collection[str]) -> dict[str, int]:
+    found: dict[str, int] = {}
+    while missing := sorted(name for name in names if name not in found):
+        found.update(run(conn, _NEW_PARTIES, (tenant, missing, [new_id() for _ in missing])))
+        found.update(run(conn, _PARTIES, (tenant, [name for name in missing if name not in found])))
+    return found
+
+
+def write(conn: Connection, tenant: str, epoch: int, appends: Sequence[Append], *, paid: bool) -> set[int]:
+    """Store appends in the caller's transaction, each with a job for its view. Returns the ids stored."""
+    rows = [heads.new_row(append.after) for append in appends]
+    columns = [[row[column.name] for row in rows] for column in _HEAD]
+    previous = [append.before.hash for append in appends]
+    positions = dict(run(conn, _ADVANCE, (tenant, epoch, paid, previous, *columns)))
+    driver: Any = conn.connection.driver_connection
+    with driver.cursor().copy(_COPY) as copy:
+        copy.set_types(_EVENT_TYPES)
+        for _, head, sealed in appends:
+            if head.id in positions:
+                shared = (head.id, positions[head.id], tenant, head.updated_at, head.channel, head.customer)
+                for event in sealed:
+                    copy.write_row((*shared, PAYLOAD_VERSION, *event))
+    return set(positions)
