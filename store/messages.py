@@ -76,6 +76,12 @@ class Message:
     name: str | None = None
     # The extractive summariser's reading of the text, kept so that a cached message is read once.
     clauses: Any = field(default=None, init=False, repr=False, compare=False)
+    # The text, where it is all that the message holds: most do, and rendering them needs nothing else.
+    plain: str | None = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        only = self.parts[0] if len(self.parts) == 1 and self.name is None else None
+        self.plain = only.text if type(only) is Text and only.native is None else None
 
     @property
     def text(self) -> str:

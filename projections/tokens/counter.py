@@ -66,7 +66,7 @@ class Counter:
         total = known + _PER_MESSAGE
         if message.name:
             total += self.text(message.name) + 1
-        if len(parts) == 1 and type(part := parts[0]) is Text and part.native is None:
+        if message.plain is not None:
             return total
         total += self._wrapping(parts, moves=message.role != "user")
         if message.role == "tool":

@@ -112,9 +112,9 @@ def _source(block: Json, at: str) -> str:
 def write(messages: Sequence[Message]) -> list[Json]:
     """One turn a message. Content is always a list, so a cache mark changes nothing else in it."""
     return [
-        {"role": message.role, "content": [{"type": "text", "text": part.text}]}
-        if len(parts := message.parts) == 1 and type(part := parts[0]) is Text and part.native is None
-        else _write(message)
+        _write(message)
+        if message.plain is None
+        else {"role": message.role, "content": [{"type": "text", "text": message.plain}]}
         for message in messages
     ]
 

@@ -100,9 +100,7 @@ def file_source(body: Json, at: str) -> str:
 
 def write(messages: Sequence[Message]) -> list[Json]:
     return [
-        {"role": message.role, "content": part.text}
-        if len(parts := message.parts) == 1 and type(part := parts[0]) is Text and message.name is None
-        else _write(message)
+        _write(message) if message.plain is None else {"role": message.role, "content": message.plain}
         for message in messages
     ]
 

@@ -64,7 +64,7 @@ def adapt(messages: Sequence[Message], format: Format) -> list[Message]:
         if moved and message.role != "tool":
             adapted.append(Message("user", tuple(moved)))
             moved = []
-        if len(parts) == 1 and type(parts[0]) is Text:
+        if message.plain is not None:
             adapted.append(message)
         elif message.role == "tool":
             for part in parts:

@@ -77,10 +77,9 @@ def write(messages: Sequence[Message]) -> list[Json]:
     sent: set[str] = set()
     for message in messages:
         parts = message.parts
-        first = parts[0] if parts else Text("")
-        if len(parts) < 2 and type(first) is Text and first.native is None:
-            items.append({"role": message.role, "content": first.text})
-        elif isinstance(first, Result):
+        if message.plain is not None or not parts:
+            items.append({"role": message.role, "content": message.plain or ""})
+        elif isinstance(first := parts[0], Result):
             kind = "custom_tool_call_output" if first.call_id in custom else "function_call_output"
             origin = pick(own(first.native, "responses"), "caller")
             items.append({"type": kind, "call_id": first.call_id, "output": _content(first.parts), **origin})

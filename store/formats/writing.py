@@ -6,7 +6,7 @@ from foldlog.store.formats import anthropic, chat, responses
 from foldlog.store.formats.crossing import adapt
 from foldlog.store.formats.fields import check_format
 from foldlog.store.formats.reading import formats_of, parse
-from foldlog.store.messages import Format, Json, Message, Opaque, Text
+from foldlog.store.messages import Format, Json, Message, Opaque
 
 CLOSING_TURN = "Continue."
 _WRITERS = {"openai": chat.write, "responses": responses.write, "anthropic": anthropic.write}
@@ -14,6 +14,10 @@ _WRITERS = {"openai": chat.write, "responses": responses.write, "anthropic": ant
 
 def render(messages: Sequence[Message], format: Format) -> list[Json]:
     """A prompt whose shape is already repaired, as fresh dicts. Anthropic's lacks the system text."""
+    if format in ("openai", "responses"):
+        plain = [{"role": message.role, "content": message.plain} for message in messages if message.plain]
+        if len(plain) == len(messages):
+            return plain
     if format == "openai":
         return chat.write(adapt(messages, format))
     if format == "responses":
@@ -70,10 +74,7 @@ def _paired(messages: list[Message], pairing: Callable[[Json], tuple[str, bool] 
     calls: dict[str, tuple[int, int]] = {}
     alone: set[tuple[int, int]] = set()
     for index, message in enumerate(messages):
-        parts = message.parts
-        if len(parts) == 1 and type(parts[0]) is Text:
-            continue
-        for place, part in enumerate(parts):
+        for place, part in enumerate(message.parts if message.plain is None else ()):
             if isinstance(part, Opaque) and (half := pairing(part.native.data)):
                 key, answers = half
                 if answers and key in calls:
