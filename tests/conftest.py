@@ -15,6 +15,9 @@ import pytest
 
 import foldlog.embedded
 from foldlog.embedded.postgres import Postgres
+from foldlog.store.database import Database
+from foldlog.store.schema import migrate
+from foldlog.workers.broker import install_broker
 
 pytest_plugins = [
     f"tests.standins.{path.stem}" for path in sorted(Path(__file__).with_name("standins").glob("[!_]*.py"))
@@ -48,10 +51,9 @@ def reachable_folder():
 def own_settings():
     """No test sees the user's store, broker or keys."""
     with pytest.MonkeyPatch.context() as patch, reachable_folder() as folder:
-        for name in list(os.environ):
+        for name in set(os.environ) - {"FOLDLOG_POSTGRES_BIN"}:
             if name.startswith(("FOLDLOG_", "OPENAI_", "ANTHROPIC_", "CELERY_", "PG")):
-                if name != "FOLDLOG_POSTGRES_BIN":
-                    patch.delenv(name)
+                patch.delenv(name)
         patch.setenv("FOLDLOG_HOME", str(folder / "home"))
         yield
         if (folder / "home").exists():
@@ -59,10 +61,11 @@ def own_settings():
 
 
 @pytest.fixture
-def home(monkeypatch):
+def home(monkeypatch, postgres):
     """A FOLDLOG_HOME that does not exist yet. Whatever runs in it is stopped afterwards."""
     with reachable_folder() as folder:
         monkeypatch.setenv("FOLDLOG_HOME", str(folder / "home"))
+        monkeypatch.setenv("FOLDLOG_POSTGRES_BIN", str(postgres.programs))  # At most one download.
         yield folder / "home"
         foldlog.embedded.stop(folder / "home")
 
@@ -92,10 +95,6 @@ def scratch_database(postgres, template):
 
 @pytest.fixture(scope="session")
 def template(postgres):
-    from foldlog.store.database import Database
-    from foldlog.store.schema import migrate
-    from foldlog.workers.broker import install_broker
-
     with scratch_database(postgres, "template0") as name:
         db = Database(postgres.url(name))
         migrate(db)
@@ -130,8 +129,6 @@ def database_url(new_database):
 
 @pytest.fixture
 def db(database_url):
-    from foldlog.store.database import Database
-
     database = Database(database_url)
     yield database
     database.close()
@@ -145,7 +142,7 @@ def log(database_url):
 
 @pytest.fixture
 def start_worker(tmp_path):
-    """`start_worker(url, *arguments, **environment)` gives a Celery worker's process; `.log` is its output."""
+    """`start_worker(url, *arguments, **environment)` gives a worker's process. `.log` is its output."""
     started = []
 
     def start(url, *arguments, module="foldlog.workers", **environment):

@@ -95,4 +95,4 @@ def check_url(broker_url: str) -> None:
             " redis://host:6379/0 or amqp://host, or unset it to use the database as the broker."
         )
     if scheme.startswith(("redis", "sentinel")) and not find_spec("redis"):
-        raise InvalidInput("A Redis broker needs its client. Run `pip install 'foldlog[redis]'`.")
+        raise InvalidInput("A Redis broker needs its client. Install foldlog with its `redis` extra.")

@@ -1,9 +1,10 @@
 """Shares one worker's threads between live tickets and rebuilds."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable
 
-from sqlalchemy import ColumnElement, true
+from sqlalchemy import ColumnElement, and_, true
 
 from foldlog.store.database import Database
 from foldlog.store.jobs import LIVE
@@ -13,11 +14,15 @@ from foldlog.workers.execute import execute
 
 
 class Slots:
-    """Rebuilds get at most half of the slots, so a live ticket never waits for a rebuild's slow fold."""
+    """Rebuilds get at most half of the slots, and one ticket's pieces three quarters.
+
+    So a live ticket waits for neither, however slow their folds are.
+    """
 
     def __init__(self, db: Database, size: int, wake: Callable[[], None]) -> None:
         self.size = max(size, 2)
         self.closing = threading.Event()
+        self._one_ticket = max(self.size * 3 // 4, 2)
         self._db = db
         self._wake = wake
         self._claiming = threading.Lock()
@@ -52,5 +57,8 @@ class Slots:
         leases = list(self._leases)
         if self.closing.is_set() or len(leases) >= self.size:
             return None
-        rebuilding = sum(lease.job.priority > LIVE for lease in leases)
-        return true() if rebuilding < self.size // 2 else jobs.c.priority <= LIVE
+        held = Counter(lease.job.conversation for lease in leases)
+        limits = [jobs.c.conversation != ticket for ticket in held if held[ticket] >= self._one_ticket]
+        if sum(lease.job.priority > LIVE for lease in leases) >= self.size // 2:
+            limits.append(jobs.c.priority <= LIVE)
+        return and_(true(), *limits)

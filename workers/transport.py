@@ -7,7 +7,7 @@ prepares statements, which poolers refuse, and needs the right to create tables 
 from typing import Any, Self
 
 import psycopg
-from kombu.transport import pgmq as stock  # type: ignore[attr-defined]
+from kombu.transport import pgmq as stock
 from pgmq import PGMQueue
 from pgmq.base import PGMQConfig
 from pgmq.logger import LoggingManager
@@ -33,7 +33,9 @@ class _WholeUrl(PGMQConfig):
         return str(self.conn_string)
 
 
-class Channel(stock.Channel):  # type: ignore[misc]
+class Channel(stock.Channel):
+    connection: Any
+
     def _new_queue(self, queue: str, **kwargs: Any) -> None:
         """`install_broker` has made it."""
 
@@ -41,8 +43,9 @@ class Channel(stock.Channel):  # type: ignore[misc]
         self.connection._register_notify_queue(queue)
 
 
-class Transport(stock.Transport):  # type: ignore[misc]
+class Transport(stock.Transport):
     Channel = Channel
+    client: Any
 
     def _create_pgmq_client(self) -> PGMQueue:
         conninfo = self.client.transport_options["conn_string"]

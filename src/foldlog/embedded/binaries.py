@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 
 from foldlog.settings import Settings
@@ -54,12 +55,10 @@ def _major(folder: Path) -> int:
 
 
 def _fetch(downloads: Path, major: int, wanted: str) -> Path:
-    from importlib.util import find_spec
-
     if not find_spec("rattler"):
         raise Unavailable(
-            f"The embedded store needs {wanted}, and this machine has none. Run"
-            " `pip install 'foldlog[embedded]'` to have it fetched, install it yourself,"
+            f"The embedded store needs {wanted}, and this machine has none. Install foldlog with"
+            " its `embedded` extra (foldlog[embedded]) to have it fetched, install it yourself,"
             " or set FOLDLOG_DATABASE_URL."
         )
     prefix = downloads / str(major)

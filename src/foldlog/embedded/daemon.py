@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-# The outer shell leaves at once, so the daemon is nobody's child. The inner one notes its id in the
-# lock file, which is its standard input, before it becomes the daemon.
-_DETACH = """exec 3<&0; /bin/sh -c 'echo $$ >&0; exec "$@"' sh "$@" <&3 3<&- &"""
+# Notes its id in the lock file, which is its standard input, and becomes the daemon.
+_ONCE = """/bin/sh -c 'echo $$ >&0; exec "$@"' sh "$@\""""
+_AGAIN_IF_KILLED = f"while {_ONCE}; [ $? -eq {128 + signal.SIGKILL} ]; do :; done"
 _LOG_LIMIT = 10 * 2**20
 
 
@@ -69,8 +69,8 @@ class Daemon:
         return is_locked(self.lock)
 
     def pid(self) -> int | None:
-        with suppress(FileNotFoundError, ValueError):
-            return int(self.lock.read_text()) if self.running() else None
+        with suppress(FileNotFoundError, IndexError):
+            return int(self.lock.read_text().split()[-1]) if self.running() else None
         return None
 
     def start(
@@ -78,10 +78,13 @@ class Daemon:
         command: Sequence[str | Path],
         env: Mapping[str, str] | None = None,
         account: pwd.struct_passwd | None = None,
+        again_if_killed: bool = False,
     ) -> None:
         """Start it. The caller has seen that it is not running, and keeps other starters out."""
         if self.log.exists() and self.log.stat().st_size > _LOG_LIMIT:
             self.log.replace(self.log.with_suffix(".log.1"))
+        # The outer shell leaves at once, so the daemon is nobody's child.
+        script = f"exec 3<&0; {_AGAIN_IF_KILLED if again_if_killed else _ONCE} <&3 3<&- &"
         with (
             os.fdopen(open_private(self.lock), "wb") as lock,
             os.fdopen(open_private(self.log, os.O_WRONLY | os.O_APPEND), "wb") as log,
@@ -89,7 +92,7 @@ class Daemon:
             fcntl.flock(lock, fcntl.LOCK_EX)
             lock.truncate()
             subprocess.run(
-                ["/bin/sh", "-c", _DETACH, "sh", *command],
+                ["/bin/sh", "-c", script, "sh", *command],
                 stdin=lock,
                 stdout=log,
                 stderr=log,

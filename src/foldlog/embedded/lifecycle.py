@@ -44,12 +44,13 @@ def start(home: Path | None = None) -> Embedded:
             if not place.postgres.exists():
                 place.postgres.create()
                 print(
-                    f"foldlog: no FOLDLOG_DATABASE_URL is set, so a private store was created in {place.folder}",
+                    f"foldlog: FOLDLOG_DATABASE_URL is not set; created a private store in {place.folder}",
                     file=sys.stderr,
                 )
             # The supervisor comes first, so that no server is ever left without one to end it.
             if not place.supervisor.running():
-                place.supervisor.start(python("-m", "foldlog.embedded.supervisor", place.folder))
+                command = python("-m", "foldlog.embedded.supervisor", place.folder)
+                place.supervisor.start(command, again_if_killed=True)
             place.start_database()
             place.start_worker()
         on_failure.pop_all()

@@ -3,7 +3,6 @@
 import math
 import os
 import signal
-import subprocess
 import sys
 import time
 from contextlib import closing, suppress
@@ -19,9 +18,6 @@ from foldlog.store.tables import jobs
 from foldlog.workers import queue, status
 
 _RESTART_SECONDS = 2
-# Waits for a line. If the pipe closes without one, the supervisor was killed: this becomes the next,
-# under the same lock, which is its standard input.
-_UNDERSTUDY = 'read -r line <&1 || { echo $$ >"$0"; exec "$@" >&2; }'
 
 
 class Supervisor:
@@ -92,18 +88,9 @@ class Supervisor:
 
 
 def main() -> None:
-    home = Home(Path(sys.argv[1]))
-    supervisor = Supervisor(home, Settings().idle_seconds)
-    reader, writer = os.pipe()
-    command = ["/bin/sh", "-c", _UNDERSTUDY, str(home.supervisor.lock), *sys.orig_argv]
-    understudy = subprocess.Popen(command, stdout=reader)
-    os.close(reader)
+    supervisor = Supervisor(Home(Path(sys.argv[1])), Settings().idle_seconds)
     signal.signal(signal.SIGTERM, lambda *_: setattr(supervisor, "dismissed", True))
-    try:
-        supervisor.run()
-    finally:
-        os.write(writer, b"\n")
-        understudy.wait()
+    supervisor.run()
 
 
 if __name__ == "__main__":
