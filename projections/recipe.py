@@ -5,28 +5,27 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
-from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, model_validator
+
+from foldlog.projections.endpoints import Endpoint
+from foldlog.projections.plugins import load
 
 Style = Literal["running", "milestones", "document"]
 
 GROUP = "foldlog.summarizers"
 BUILTIN = {
-    "extractive": "foldlog.workers.summarizers.extractive:Extractive",
+    "extractive": "foldlog.workers.summarizers.extractive:extract",
     "model": "foldlog.workers.summarizers.model:ModelSummarizer",
 }
 SMALLEST_WINDOW = 1024
 
 
-class SummarizerSettings(BaseModel):
+class SummarizerSettings(Endpoint):
     """A policy's `summarizer`: a name, or a dict. A dict with a `model` and no `name` means that model."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str = "extractive"
     model: str | None = Field(default=None, min_length=1)
-    base_url: str | None = None
     instructions: str | None = Field(default=None, max_length=20_000)
     window: int | None = Field(default=None, ge=SMALLEST_WINDOW)
     timeout: float = Field(default=60, gt=0, le=600)
@@ -36,26 +35,9 @@ class SummarizerSettings(BaseModel):
     def _expand(cls, given: Any) -> Any:
         if isinstance(given, str):
             return {"name": given}
-        if isinstance(given, dict) and "api_key" in given:
-            raise ValueError(
-                "a policy is stored, so it takes no api_key: set OPENAI_API_KEY, "
-                "or FOLDLOG_SUMMARIZER_KEYS for another base_url, where the workers run"
-            )
         if isinstance(given, dict) and given.get("model") is not None:
             return {"name": "model"} | given
         return given
-
-    @field_validator("base_url")
-    @classmethod
-    def _plain_url(cls, url: str | None) -> str | None:
-        if url is None:
-            return None
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError("base_url must be an http or https URL, such as http://localhost:8080/v1")
-        if "@" in parts.netloc or parts.query or parts.fragment:
-            raise ValueError("base_url takes no password or query: put its key in FOLDLOG_SUMMARIZER_KEYS")
-        return url.rstrip("/")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -68,8 +50,6 @@ class SummarizerSettings(BaseModel):
         return self
 
     def implementation(self) -> Any:
-        from foldlog.projections.plugins import load
-
         return load(GROUP, self.name, BUILTIN)
 
     @property

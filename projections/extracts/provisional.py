@@ -1,0 +1,64 @@
+"""The digest that bridges a missing summary. A turn waits for it, so its work is bounded."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from foldlog.projections.extracts.choice import choose
+from foldlog.projections.extracts.clauses import Clause, clauses
+from foldlog.projections.tokens import count_text
+from foldlog.store.messages import Message
+
+LINE_TOKENS = 8
+"""What the label of a line, such as `[#12 customer]`, and its line break are allowed."""
+
+_READ_OF_EACH = 6_000
+_READ_IN_ALL = 150_000
+_KEPT_OF_EACH = 4
+_LEAST_WEIGHT = 1.0
+_OPENING = 2.0
+
+
+class _Reading(NamedTuple):
+    seq: int
+    length: int
+    best: list[Clause]
+
+
+def provisional(messages: Sequence[tuple[int, Message]], tokens: int) -> list[tuple[int, int, int]]:
+    """The best lines that fit in `tokens`, as (seq, start, end) into `Message.text`, in log order."""
+    candidates: list[Clause] = []
+    unread = _READ_IN_ALL
+    # The customer's words first, from the oldest on: that is where a ticket's facts are.
+    for seq, message in sorted(messages, key=lambda entry: entry[1].role != "user"):
+        reading = _read(seq, message)
+        candidates += reading.best
+        if (unread := unread - reading.length) <= 0:
+            break
+    if not candidates:
+        return []
+    echoes = Counter([clause.shape for clause in candidates])
+    first = candidates[0].seq
+    candidates.sort(
+        key=lambda clause: (
+            -clause.weight * (_OPENING if clause.seq == first else echoes[clause.shape] ** -0.5)
+        )
+    )
+    by_seq = dict(messages)
+
+    def cost(clause: Clause) -> int:
+        if clause.tokens is None:
+            clause.tokens = LINE_TOKENS + count_text(by_seq[clause.seq].text[clause.start : clause.end])
+        return clause.tokens
+
+    return sorted((clause.seq, clause.start, clause.end) for clause in choose(candidates, tokens, cost))
+
+
+def _read(seq: int, message: Message) -> _Reading:
+    found = list(clauses(seq, message, _READ_OF_EACH))
+    echoes = Counter(clause.shape for clause in found)
+    for clause in found:
+        clause.weight /= echoes[clause.shape] ** 0.5
+    found.sort(key=lambda clause: -clause.weight)
+    best = [clause for clause in found[:_KEPT_OF_EACH] if clause.weight >= _LEAST_WEIGHT]
+    return _Reading(seq, min(len(message.text), _READ_OF_EACH), best)

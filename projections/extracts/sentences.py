@@ -1,0 +1,105 @@
+"""Cut text into stretches short enough to quote: sentences, or the clauses of long ones."""
+
+import re
+from collections.abc import Iterator
+
+from foldlog.projections.extracts.cues import CUES
+from foldlog.projections.facts import find_facts
+
+Span = tuple[int, int]
+
+LONGEST = 130
+_SHORTEST_CLAUSE = 30
+_PAGE = 50_000
+
+_END = re.compile(r"[.!?…؟।][\"'”’)*]{0,3}(?=\s)|[。！？\n\r\u2028\u2029]")
+_ABBREVIATION = re.compile(
+    r"(?:\b(?:Mrs?|Ms|Dr|St|Ave|Rd|Apt|Nr|Inc|Ltd|vs|approx|ext|ref|e\.g|i\.e|[ap]\.m|[A-Z]|P\.O"
+    r"|Jan|Feb|Mar|Apr|Aug|Sept?|Oct|Nov|Dec)|str|\b(?:am|den|zum|vom|bis) \d\d?)\.$|\b[Nn]o\. [\d#]$"
+)
+# "X, not Y" and "X, unless Y" would mislead if cut in two.
+_JOINT = re.compile(
+    r"(?:[,;] | [—–-] |—|[，；])(?!not\b|unless\b|if\b|instead\b|rather\b|except\b|[\d$€£]|[A-Z]\w)"
+    r"| (?=(?:and|but|because|so) (?:I|we|my|our|the|it|you|your|please)\b)"
+)
+_LEAD_IN = re.compile(
+    r"(?:[\s>*•#-]{1,40}(?<![#-])|\d\d?[.)]\s|\[[^\]:]{0,16}\d:\d\d[^\]]{0,30}\] "
+    r"|(?:hi|hello|hey|thanks|thank you|sure|ok|okay|oh|well|great|perfect"
+    r"|alright|also|anyway|by the way|btw|fyi|so|and|got it|of course|for your records|for reference"
+    r"|just so you know|one more thing|before I forget)(?: there| so much| again)?[,:!] |and ){0,6}",
+    re.IGNORECASE,
+)
+_CONTENT = re.compile(r"\S")
+_DENSE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]")
+
+
+def sentences(text: str, start: int = 0, end: int | None = None) -> Iterator[Span]:
+    """Each sentence or line, without the space around it."""
+    end = len(text) if end is None else end
+    for stop in _END.finditer(text, start, end):
+        at = stop.end()
+        if stop[0] == "." and any(_ABBREVIATION.search(text, max(start, at - 10), to) for to in (at, at + 2)):
+            continue
+        yield from _stripped(text, start, at)
+        start = at
+    yield from _stripped(text, start, end)
+
+
+def cut_before(text: str, start: int, at: int) -> int:
+    """A place at or shortly before `at`, and after `start`, where a line, sentence or word begins."""
+    earliest = max((start + at) // 2, at - 400)
+    for mark in ("\n", ". ", "。", " ", ","):
+        if (found := text.rfind(mark, earliest, at)) >= 0:
+            return found + len(mark)
+    return at
+
+
+def quotable(text: str, start: int, end: int) -> Iterator[Span]:
+    while end - start > _PAGE:
+        cut = cut_before(text, start, start + _PAGE)
+        yield from quotable(text, start, cut)
+        start = cut
+    for first, last in sentences(text, start, end):
+        longest = LONGEST // 2 if _DENSE.search(text, first, min(last, first + LONGEST)) else LONGEST
+        for left, right in _clauses(text, first, last) if last - first > longest else [(first, last)]:
+            lead_in = _LEAD_IN.match(text, left, right)
+            left = lead_in.end() if lead_in else left
+            if right - left > longest * 1.3:
+                yield from _around_facts(text, left, right, longest)
+            elif left < right:
+                yield left, right
+
+
+def _stripped(text: str, start: int, end: int) -> Iterator[Span]:
+    if first := _CONTENT.search(text, start, end):
+        yield first.start(), first.start() + len(text[first.start() : end].rstrip())
+
+
+def _clauses(text: str, start: int, end: int) -> Iterator[Span]:
+    for joint in _JOINT.finditer(text, start, end):
+        shortest = _SHORTEST_CLAUSE if joint[0].isascii() else _SHORTEST_CLAUSE // 3
+        if joint.start() - start >= shortest and end - joint.end() >= shortest // 2:
+            yield start, joint.start()
+            start = joint.end()
+    yield start, end
+
+
+def _around_facts(text: str, start: int, end: int, longest: int) -> Iterator[Span]:
+    """Text with no punctuation to cut at gives its opening, and the words around each fact."""
+    run = text[start:end]
+    facts = find_facts(run)
+    wanted = [(fact.start - longest // 3, fact.end + longest // 5) for fact in facts if fact.kind != "number"]
+    wanted += [(cue.start(), cue.end() + longest // 2) for cue in CUES.finditer(run)]
+    windows: list[list[int]] = []
+    for left, right in sorted([(0, longest // 2), *wanted]):
+        if windows and left <= windows[-1][1] and right - windows[-1][0] <= longest:
+            windows[-1][1] = max(right, windows[-1][1])
+        else:
+            windows.append([max(left, 0), right])
+    for left, right in windows:
+        # Widening to whole words never cuts a value short, which would make it a wrong one.
+        before = run.rfind(" ", max(0, left - 40), left + 1)
+        after = run.find(" ", right, right + 80)
+        left = before + 1 if before >= 0 or left <= 40 else left
+        right = after if after >= 0 else len(run) if len(run) <= right + 80 else right
+        yield from _stripped(text, start + left, start + right)

@@ -1,0 +1,6 @@
+"""Summarisers, and the fold that runs one and checks what it wrote."""
+
+from foldlog.workers.summarizers.base import Reply, Request, Summarizer, Summary, Usage
+from foldlog.workers.summarizers.folding import estimate, summarize
+
+__all__ = ["Reply", "Request", "Summarizer", "Summary", "Usage", "estimate", "summarize"]

@@ -1,0 +1,66 @@
+"""Messages as a transcript, in chunks that a summariser can take."""
+
+from collections.abc import Iterable, Iterator
+
+from foldlog.projections.extracts.clauses import SPEAKERS
+from foldlog.projections.tokens import count_text
+from foldlog.store.messages import Message
+from foldlog.workers.summarizers.layout import clip
+
+Messages = Iterable[tuple[int, Message]]
+Block = tuple[str, int]
+
+_LABEL_TOKENS = 16
+
+
+def transcript(messages: Messages, tokens: int, *, labelled: bool = True) -> Iterator[str]:
+    """Chunks of at most `tokens`. A call stays with its results unless they alone exceed that."""
+    return _pack(_rounds(messages, tokens, labelled), tokens)
+
+
+def regroup(summaries: Iterable[str], tokens: int) -> Iterator[str]:
+    return _pack((_block(summary + "\n") for summary in summaries), tokens)
+
+
+def printable(text: str) -> str:
+    """Without NUL and lone surrogates, which providers and PostgreSQL refuse."""
+    return text.encode(errors="replace").decode().replace("\0", "")
+
+
+def _block(text: str) -> Block:
+    return text, count_text(text) + 1
+
+
+def _pack(blocks: Iterable[Block], tokens: int) -> Iterator[str]:
+    texts: list[str] = []
+    used = 0
+    for text, size in blocks:
+        if texts and used + size > tokens:
+            yield "\n".join(texts)
+            texts, used = [], 0
+        texts.append(text)
+        used += size
+    if texts:
+        yield "\n".join(texts)
+
+
+def _rounds(messages: Messages, tokens: int, labelled: bool) -> Iterator[Block]:
+    held, used = "", 0
+    for seq, message in messages:
+        for text, size in _parts(f"[#{seq} {SPEAKERS[message.role]}] " if labelled else "", message, tokens):
+            if held and (message.role != "tool" or used + size > tokens):
+                yield held, used
+                held, used = "", 0
+            held, used = f"{held}\n{text}" if held else text, used + size
+    if held:
+        yield held, used
+
+
+def _parts(label: str, message: Message, tokens: int) -> Iterator[Block]:
+    text = printable(message.text).replace("[#", "[ #")
+    at = 0
+    while at < len(text):
+        part = clip(text, tokens - _LABEL_TOKENS, at)
+        at += len(part) or 1
+        if part.strip():
+            yield _block(label + part.strip())

@@ -1,0 +1,120 @@
+"""A fold, with no database: the previous summary and some messages in, the next summary out."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+
+from foldlog.projections.recipe import Recipe
+from foldlog.projections.tokens import count_text
+from foldlog.store.errors import InvalidPolicy
+from foldlog.workers.queue import Retry
+from foldlog.workers.summarizers import drift
+from foldlog.workers.summarizers.base import Reply, Request, Summarizer, Summary, Usage
+from foldlog.workers.summarizers.chunks import Messages, printable, regroup, transcript
+from foldlog.workers.summarizers.extractive import extract
+from foldlog.workers.summarizers.layout import clip
+from foldlog.workers.summarizers.ledger import Ledger
+
+CHUNK_TOKENS = 3000
+_LEAST_ROOM = 300
+
+
+def summarize(previous: Summary | None, messages: Messages, recipe: Recipe) -> Summary:
+    """Fold (seq, message) pairs into `previous`, making any calls here, one after another.
+
+    A document is one message, with the style "document". `usage` is this fold's alone.
+    """
+    if recipe.summarizer.name == "extractive":
+        return extract(read(previous, messages, recipe), recipe)
+    return _in_turn(Steps(recipe), previous, messages)
+
+
+def estimate(previous: Summary | None, messages: Messages, recipe: Recipe) -> Summary:
+    """Like `summarize`, but calls nobody: its `usage` is what replies of full length would come to."""
+    if recipe.summarizer.name == "extractive":
+        return summarize(previous, messages, recipe)
+    return _in_turn(_Rehearsal(recipe), previous, messages)
+
+
+def read(previous: Summary | None, messages: Messages, recipe: Recipe) -> Ledger:
+    ledger = Ledger(previous, recipe.tokens)
+    for seq, message in messages:
+        if recipe.style == "document":
+            ledger.read_document(seq, message.text)
+        else:
+            ledger.read(seq, message)
+    return ledger
+
+
+class Steps:
+    """The steps of a map-reduce, each sized for the summariser's window."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        chosen = recipe.summarizer.implementation()
+        if not (isinstance(chosen, type) and issubclass(chosen, Summarizer)):
+            name = recipe.summarizer.name
+            raise InvalidPolicy(f"The summarizer {name!r} must be a subclass of foldlog's Summarizer.")
+        self.summarizer = chosen(recipe.summarizer)
+        if (room := self.summarizer.room) < _LEAST_ROOM:
+            raise InvalidPolicy("The summarizer's window has no room for text. Shorten its instructions.")
+        # A quarter of the cap is left for what the drift check puts back.
+        self._reply = max(1, min(recipe.tokens * 3 // 4, room // 5))
+        self._previous = min(recipe.tokens, room // 4)
+        free = room - self._previous - self._reply * 3 // 2
+        self._chunk = min(CHUNK_TOKENS, free)
+        # An ordinary fold is often a little over one chunk, and three calls for it would be a waste.
+        self._single = self._chunk if recipe.style == "document" else min(2 * CHUNK_TOKENS, free)
+
+    def split(self, messages: Messages) -> str | Iterator[str]:
+        """The text for `finish` if one call can take it all, else the pieces to condense first."""
+        return self._one_or_many(transcript(messages, self._chunk, labelled=self.recipe.style != "document"))
+
+    def merge(self, condensed: Iterable[str]) -> str | Iterator[str]:
+        """The same for the next level, which has at most half as many pieces."""
+        return self._one_or_many(regroup(condensed, self._chunk))
+
+    def condense(self, piece: str) -> Reply:
+        style = self.recipe.style
+        tokens = min(self._reply, self._chunk // 4)
+        reply = self._call(Request(None, piece, "running" if style == "milestones" else style, tokens))
+        return replace(reply, text=clip(reply.text, self._chunk // 2 - 4))
+
+    def finish(self, previous: Summary | None, text: str, ledger: Ledger, spent: Usage) -> Summary:
+        if not text:
+            return replace(previous or extract(ledger, self.recipe), usage=spent, restored=[], dropped=[])
+        so_far = clip(previous.text, self._previous) if previous else None
+        reply = self._call(Request(so_far, text, self.recipe.style, self._reply))
+        return drift.check(Reply(reply.text, reply.usage + spent), ledger, self.recipe)
+
+    def _one_or_many(self, chunks: Iterator[str]) -> str | Iterator[str]:
+        first: list[str] = []
+        for chunk in chunks:
+            first.append(chunk)
+            if len(first) > 1 and count_text("\n".join(first)) > self._single:
+                return chain(first, chunks)
+        return "\n".join(first)
+
+    def _call(self, request: Request) -> Reply:
+        answer = self.summarizer.summarize(request)
+        reply = answer if isinstance(answer, Reply) else Reply(answer, self.summarizer.estimate(request))
+        if not isinstance(reply.text, str) or not (text := printable(reply.text).strip()):
+            raise Retry(reason="The summarizer's reply was blank, so it was not used.")
+        return replace(reply, text=text)
+
+
+class _Rehearsal(Steps):
+    def _call(self, request: Request) -> Reply:
+        text = clip(f"{request.previous or ''}\n{request.text}".strip(), request.tokens)
+        return Reply(text, self.summarizer.estimate(request))
+
+
+def _in_turn(steps: Steps, previous: Summary | None, messages: Messages) -> Summary:
+    messages = list(messages)
+    spent = Usage()
+    work = steps.split(messages)
+    while not isinstance(work, str):
+        replies = [steps.condense(piece) for piece in work]
+        spent = sum((reply.usage for reply in replies), spent)
+        work = steps.merge(reply.text for reply in replies)
+    return steps.finish(previous, work, read(previous, messages, steps.recipe), spent)
