@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from psycopg.adapt import PyFormat
 from sqlalchemy import Column, Connection
 from sqlalchemy.dialects import postgresql
 
@@ -137,7 +138,10 @@ def write(conn: Connection, tenant: str, epoch: int, appends: Sequence[Append], 
     previous = [append.before.hash for append in appends]
     positions = dict(run(conn, _ADVANCE, (tenant, epoch, paid, previous, *columns)))
     driver: Any = conn.connection.driver_connection
-    with driver.cursor().copy(_COPY) as copy:
+    cursor = driver.cursor()
+    # Asked by type rather than by class, psycopg picks a dumper for bytea that is written in Python.
+    cursor.adapters.register_dumper(None, cursor.adapters.get_dumper(bytes, PyFormat.BINARY))
+    with cursor.copy(_COPY) as copy:
         copy.set_types(_EVENT_TYPES)
         for _, head, sealed in appends:
             if head.id in positions:

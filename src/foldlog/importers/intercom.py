@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pydantic import AliasChoices, AliasPath, Field
 
 from foldlog.importers.bodies import compose
-from foldlog.importers.entries import Entry, Options, Report, qualified
+from foldlog.importers.entries import Entry, Options, Report, Ticket, qualified
 from foldlog.importers.jsonstream import Record
 from foldlog.importers.markup import looks_like_html, to_text
 from foldlog.importers.shapes import Moment, Person, Shape
@@ -61,7 +61,7 @@ def recognises(data: Json) -> bool:
     return "conversation_parts" in data or data.get("type") == "conversation"
 
 
-def read(records: Iterable[Record], options: Options, report: Report) -> Iterator[Entry]:
+def read(records: Iterable[Record], options: Options, report: Report) -> Iterator[Ticket]:
     for data, _, place in records:
         conversation = _Conversation.read(data, place)
         parts = conversation.conversation_parts
@@ -69,10 +69,8 @@ def read(records: Iterable[Record], options: Options, report: Report) -> Iterato
             report.note("Intercom lists conversations without their replies: retrieve each one to get them.")
         elif parts.total_count > len(parts.conversation_parts):
             report.note("Intercom gave only some parts of a long conversation. Those are imported.")
-        if conversation.source:
-            yield _entry(conversation, conversation.source, options.account, place)
-        for part in parts.conversation_parts if parts else ():
-            yield _entry(conversation, part, options.account, place)
+        items = [conversation.source, *(parts.conversation_parts if parts else ())]
+        yield Ticket([_entry(conversation, item, options.account, place) for item in items if item])
 
 
 def _entry(conversation: _Conversation, item: _Source, account: str | None, place: str) -> Entry:

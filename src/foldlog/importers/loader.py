@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -54,26 +55,54 @@ class Loader:
         self._db, self._tenant, self._report, self._sides = db, tenant, report, sides
         self._channel, self._paid, self._on_refusal = channel, paid, on_refusal
         self._rehearsal = _Rehearsal() if report.dry_run else None
+        self._writer = ThreadPoolExecutor(1, "foldlog-import")
+        self._pending: tuple[list[_Plan], Future[set[int]]] | None = None
 
     def load(self, batch: Sequence[Ticket]) -> None:
-        """The tickets' ids are distinct. One that a live writer moves meanwhile is compared again."""
-        refusal = None
-        for _ in range(_ATTEMPTS):
-            with self._db.connect() as conn:
-                epoch = 0 if self._rehearsal else bulk.epoch(conn, self._tenant)
-                plans, stopped_by = self._plans(conn, batch)
-            refusal = stopped_by or refusal
-            batch = [plan.ticket for plan in self._apply(plans, epoch)]
-            if not batch:
-                break
-        else:
-            raise Unavailable(f"Ticket {batch[0].id!r} keeps changing. Run the import again to resume.")
+        """Start on tickets with distinct ids. The database stores them while the next batch is prepared."""
+        plans, write, refusal = self._prepare(batch)
+        self.finish()
+        self._pending = plans, self._writer.submit(write)
         if refusal:
+            self.finish()
             raise refusal
 
+    def finish(self) -> None:
+        """Wait for the batch in flight. A ticket that another writer has moved is compared again."""
+        if self._pending is None:
+            return
+        (plans, future), self._pending = self._pending, None
+        overtaken = self._tally(plans, future.result())
+        for _ in range(_ATTEMPTS):
+            if not overtaken:
+                return
+            plans, write, refusal = self._prepare(overtaken)
+            overtaken = self._tally(plans, write())
+            if refusal:
+                raise refusal
+        raise Unavailable("Other writers keep changing these tickets. Run the import again to resume.")
+
     def close(self) -> None:
+        self._writer.shutdown()
         if self._rehearsal:
             self._rehearsal.close()
+
+    def _prepare(self, batch: Sequence[Ticket]) -> tuple[list[_Plan], Callable[[], set[int]], FoldlogError | None]:
+        with self._db.connect() as conn:
+            epoch = 0 if self._rehearsal else bulk.epoch(conn, self._tenant)
+            plans, refusal = self._plans(conn, batch)
+            writing = [plan for plan in plans if plan.drafts]
+            if self._rehearsal:
+                self._rehearsal.keep(writing)
+            if self._rehearsal or not writing:
+                return plans, lambda: {plan.head.id for plan in writing}, refusal
+            appends = self._sealed(conn, writing)
+
+        def write() -> set[int]:
+            with self._db.transaction() as conn:
+                return bulk.write(conn, self._tenant, epoch, appends, paid=self._paid)
+
+        return plans, write, refusal
 
     def _plans(self, conn: Connection, batch: Sequence[Ticket]) -> tuple[list[_Plan], FoldlogError | None]:
         plans = []
@@ -128,26 +157,10 @@ class Loader:
                 raise located(error, entry.place + f", message {number}" * ticket.verbatim) from None
         return _Plan(ticket, head, fresh, customer, stored if self._rehearsal else (), found, drafts)
 
-    def _apply(self, plans: Sequence[_Plan], epoch: int) -> list[_Plan]:
-        """Returns the plans that the log has overtaken."""
-        writing = [plan for plan in plans if plan.drafts]
-        written = {plan.head.id for plan in writing}
-        if self._rehearsal:
-            self._rehearsal.keep(writing)
-        elif writing:
-            appends = self._sealed(writing)
-            with self._db.transaction() as conn:
-                written = bulk.write(conn, self._tenant, epoch, appends, paid=self._paid)
-        for plan in plans:
-            if not plan.drafts or plan.head.id in written:
-                self._count(plan)
-        return [plan for plan in writing if plan.head.id not in written]
-
-    def _sealed(self, plans: Sequence[_Plan]) -> list[Append]:
+    def _sealed(self, conn: Connection, plans: Sequence[_Plan]) -> list[Append]:
         names = {entry.actor for plan in plans for entry in plan.found.new}
         names |= {plan.customer for plan in plans if plan.fresh}
-        with self._db.connect() as conn:
-            parties = bulk.ensure_parties(conn, self._tenant, [name for name in names if name])
+        parties = bulk.ensure_parties(conn, self._tenant, [name for name in names if name])
         appends = []
         for plan in plans:
             if plan.fresh and plan.customer:
@@ -156,6 +169,13 @@ class Loader:
                 draft.actor = parties[entry.actor] if entry.actor else None
             appends.append(Append(plan.head, *seal(plan.head, plan.drafts)))
         return appends
+
+    def _tally(self, plans: Sequence[_Plan], written: set[int]) -> list[Ticket]:
+        """Count what is done, and return the rest."""
+        for plan in plans:
+            if not plan.drafts or plan.head.id in written:
+                self._count(plan)
+        return [plan.ticket for plan in plans if plan.drafts and plan.head.id not in written]
 
     def _count(self, plan: _Plan) -> None:
         report, found = self._report, plan.found

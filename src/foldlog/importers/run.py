@@ -42,9 +42,12 @@ def run_import(
     )
     try:
         with closing(loader), closing(sources.tickets(paths)) as tickets:
-            for batch in _batches(tickets):
-                loader.load(batch)
-                tick()
+            try:
+                for batch in _batches(tickets):
+                    loader.load(batch)
+                    tick()
+            finally:
+                loader.finish()
     except sqlite3.OperationalError as error:
         raise Unavailable(
             f"Can't sort the export on disk: {error}. Point TMPDIR at a folder with room."

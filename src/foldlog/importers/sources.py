@@ -6,12 +6,12 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
-from types import ModuleType
 from typing import IO, TypeVar
 
 from foldlog.files import AnyPath, decoded, open_bytes
 from foldlog.importers import chatwoot, intercom, jsonstream, mail, table, transcripts, zendesk
 from foldlog.importers.entries import FileFormat, Options, Report, Ticket
+from foldlog.importers.jsonstream import Record
 from foldlog.importers.sides import Sides
 from foldlog.importers.staging import Stage
 from foldlog.importers.threads import Threads
@@ -20,7 +20,12 @@ from foldlog.store.messages import Json
 
 T = TypeVar("T")
 
-_DESKS: dict[FileFormat, ModuleType] = {"intercom": intercom, "chatwoot": chatwoot, "zendesk": zendesk}
+_RECOGNISERS: dict[FileFormat, Callable[[Json], bool]] = {
+    "jsonl": transcripts.recognises,
+    "intercom": intercom.recognises,
+    "chatwoot": chatwoot.recognises,
+    "zendesk": zendesk.recognises,
+}
 _SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".eml", ".mbox", ".mbx"}
 _BINARY = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
@@ -70,17 +75,22 @@ class Sources:
                     stage.add(self._counted(table.read(text, name, options, report)))
                     yield from stage.tickets()
             elif first := next(records := jsonstream.records(text, name), None):
-                format = format or _json_format(first.data)
-                self._saw(format)
-                if format == "jsonl":
-                    for entries in transcripts.read(chain([first], records), options):
-                        report.read += len(entries)
-                        if entries:
-                            yield Ticket(entries, verbatim=True)
-                else:
-                    pool.add(self._counted(_DESKS[format].read(chain([first], records), options, report)))
+                yield from self._json(format or _json_format(first.data), chain([first], records), pool)
             else:
                 report.note(f"{name} holds no records.")
+
+    def _json(self, format: FileFormat, records: Iterable[Record], pool: Stage) -> Iterator[Ticket]:
+        options, report = self._options, self._report
+        self._saw(format)
+        if format in ("zendesk", "chatwoot"):
+            read = zendesk.read if format == "zendesk" else chatwoot.read
+            pool.add(self._counted(read(records, options, report)))
+            return
+        whole = transcripts.read(records, options) if format == "jsonl" else intercom.read(records, options, report)
+        for ticket in whole:
+            report.read += len(ticket.entries)
+            if ticket.entries:
+                yield ticket
 
     def _saw(self, format: FileFormat) -> None:
         if format not in self._report.formats:
@@ -128,8 +138,4 @@ def _binary_format(start: bytes, name: str) -> FileFormat | None:
 
 
 def _json_format(first: Json) -> FileFormat:
-    if not transcripts.recognises(first):
-        for format, desk in _DESKS.items():
-            if desk.recognises(first):
-                return format
-    return "jsonl"
+    return next((format for format, recognises in _RECOGNISERS.items() if recognises(first)), "jsonl")

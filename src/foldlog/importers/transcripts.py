@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from foldlog.importers.entries import Entry, Options
+from foldlog.importers.entries import Entry, Options, Ticket
 from foldlog.importers.jsonstream import Record
 from foldlog.store.errors import InvalidInput
 from foldlog.store.events import Audience
@@ -17,7 +17,7 @@ def recognises(data: Json) -> bool:
     return isinstance(first, dict) and ("role" in first or "message_type" not in first)
 
 
-def read(records: Iterable[Record], options: Options) -> Iterator[list[Entry]]:
+def read(records: Iterable[Record], options: Options) -> Iterator[Ticket]:
     for data, _, place in records:
         ticket, messages = _name(data, "id", place), data.get("messages")
         if ticket is None:
@@ -29,10 +29,11 @@ def read(records: Iterable[Record], options: Options) -> Iterator[list[Entry]]:
             messages = [{"role": "system", "content": system}, *messages]
         ticket = options.prefixed(ticket)
         channel, customer = _name(data, "channel", place), _name(data, "customer", place)
-        yield [
+        entries = [
             Entry(ticket, message, _audience(message), key, None, None, channel, customer, False, place)
             for message, key in zip(messages, _keys(messages), strict=True)
         ]
+        yield Ticket(entries, verbatim=True)
 
 
 def _name(data: Json, field: str, place: str) -> str | None:
