@@ -10,7 +10,7 @@ from pydantic import AliasChoices, AliasPath, Field
 from foldlog.importers.bodies import compose
 from foldlog.importers.entries import Entry, Options, Report, qualified
 from foldlog.importers.jsonstream import Record
-from foldlog.importers.shapes import Moment, Person, Shape
+from foldlog.importers.shapes import Id, Moment, Person, Shape
 from foldlog.store.errors import InvalidInput
 from foldlog.store.messages import Json
 
@@ -25,11 +25,11 @@ def _found_at(*paths: str) -> Any:
 
 
 class _Conversation(Shape):
-    id: str | None = None
-    account: str | None = _found_at("account_id", "account.id", "contact.account_id", "messages.0.account_id")
+    id: Id | None = None
+    account: Id | None = _found_at("account_id", "account.id", "contact.account_id", "messages.0.account_id")
     channel: str | None = _found_at("channel", "meta.channel")
-    contact: str | None = _found_at("meta.sender.id", "contact.id", "meta.contact.id")
-    inbox_id: str | None = None
+    contact: Id | None = _found_at("meta.sender.id", "contact.id", "meta.contact.id")
+    inbox_id: Id | None = None
 
 
 class _Attachment(Shape):
@@ -44,17 +44,17 @@ class _Attachment(Shape):
 
 
 class _Message(Shape):
-    id: str
-    message_type: str
+    id: Id
+    message_type: Id
     content: str | None = None
     content_type: str | None = None
     private: bool | None = None
     created_at: Moment | None = None
     sender: Person | None = None
     attachments: list[_Attachment] | None = None
-    account: str | None = _found_at("account.id", "account_id")
-    inbox: str | None = _found_at("inbox.id", "inbox_id")
-    conversation_id: str | None = _found_at("conversation_id", "conversation.display_id", "conversation.id")
+    account: Id | None = _found_at("account.id", "account_id")
+    inbox: Id | None = _found_at("inbox.id", "inbox_id")
+    conversation_id: Id | None = _found_at("conversation_id", "conversation.display_id", "conversation.id")
     conversation: _Conversation | None = None
     subject: str | None = _found_at("content_attributes.email.subject")
     in_reply_to: Any = _found_at("content_attributes.email.in_reply_to")

@@ -1,6 +1,7 @@
 """The usual names of a table's columns, and the usual words in them."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 from foldlog.store.errors import InvalidInput
@@ -43,7 +44,7 @@ SHOWN = {"customer", "public", "external", "all"}
 
 
 def plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name).lower()
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name)).lower()
 
 
 def locate(header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, int]:

@@ -104,5 +104,10 @@ def qualified(desk: str, account: str | None, id: str) -> str:
     return f"{desk}:{account}:{id}" if account else f"{desk}:{id}"
 
 
+def whole(id: str) -> str:
+    """A file that has been through a data frame writes 12 as 12.0."""
+    return id[:-2] if id.endswith(".0") and id[:-2].isdigit() else id
+
+
 def located(error: InvalidInput, place: str) -> InvalidInput:
     return type(error)(f"{place}: {error}", error.field)

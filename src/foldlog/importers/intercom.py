@@ -8,7 +8,7 @@ from foldlog.importers.bodies import compose
 from foldlog.importers.entries import Entry, Options, Report, Ticket, qualified
 from foldlog.importers.jsonstream import Record
 from foldlog.importers.markup import looks_like_html, to_text
-from foldlog.importers.shapes import Moment, Person, Shape
+from foldlog.importers.shapes import Id, Moment, Person, Shape
 from foldlog.store.messages import Json
 
 # A reply that also opens, closes or assigns the conversation takes that part's type.
@@ -26,7 +26,7 @@ class _Attachment(Shape):
 
 
 class _Source(Shape):
-    id: str | None = None
+    id: Id | None = None
     type: str | None = None
     subject: str | None = None
     body: str | None = None
@@ -35,7 +35,7 @@ class _Source(Shape):
 
 
 class _Part(_Source):
-    id: str
+    id: Id
     part_type: str | None = None
     created_at: Moment | None = None
     email_message_metadata: Json | None = None
@@ -47,11 +47,11 @@ class _Parts(Shape):
 
 
 class _Conversation(Shape):
-    id: str
+    id: Id
     created_at: Moment | None = None
     source: _Source | None = Field(validation_alias=AliasChoices("source", "conversation_message"))
     conversation_parts: _Parts | None = None
-    contact: str | None = Field(
+    contact: Id | None = Field(
         None,
         validation_alias=AliasChoices(AliasPath("contacts", "contacts", 0, "id"), AliasPath("user", "id")),
     )

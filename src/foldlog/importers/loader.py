@@ -87,7 +87,9 @@ class Loader:
         if self._rehearsal:
             self._rehearsal.close()
 
-    def _prepare(self, batch: Sequence[Ticket]) -> tuple[list[_Plan], Callable[[], set[int]], FoldlogError | None]:
+    def _prepare(
+        self, batch: Sequence[Ticket]
+    ) -> tuple[list[_Plan], Callable[[], set[int]], FoldlogError | None]:
         with self._db.connect() as conn:
             epoch = 0 if self._rehearsal else bulk.epoch(conn, self._tenant)
             plans, refusal = self._plans(conn, batch)

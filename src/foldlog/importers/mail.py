@@ -129,7 +129,7 @@ def _text(data: bytes, charset: str | None, place: str, options: Options) -> str
     if charset and charset != "us-ascii":
         try:
             # Mail that says Latin-1 nearly always holds Windows' superset of it.
-            return data.decode("cp1252" if charset == "iso-8859-1" else charset).replace("\r\n", "\n")
+            return re.sub(r"\r\n?", "\n", data.decode("cp1252" if charset == "iso-8859-1" else charset))
         except (LookupError, ValueError):
             pass
     with decoded(io.BytesIO(data), place, "ascii" if data.isascii() else options.encoding) as text:

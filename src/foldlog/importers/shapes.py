@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from foldlog.importers.bodies import present
+from foldlog.importers.entries import whole
 from foldlog.store.errors import InvalidInput
 from foldlog.store.messages import Json
 
@@ -17,6 +18,7 @@ def _in_utc(moment: datetime) -> datetime:
         raise ValueError("the time is out of range") from None
 
 
+Id = Annotated[str, AfterValidator(whole)]
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
 
 
@@ -39,7 +41,7 @@ class Shape(BaseModel):
 
 
 class Person(Shape):
-    id: str | None = None
+    id: Id | None = None
     name: str | None = None
     email: str | None = None
 

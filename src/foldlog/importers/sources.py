@@ -26,7 +26,8 @@ _RECOGNISERS: dict[FileFormat, Callable[[Json], bool]] = {
     "chatwoot": chatwoot.recognises,
     "zendesk": zendesk.recognises,
 }
-_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".eml", ".mbox", ".mbx"}
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_SUFFIXES = {*_JSON_SUFFIXES, ".csv", ".tsv", ".eml", ".mbox", ".mbx"}
 _BINARY = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
     b"\x1f\x8b": "compressed. Unpack it first",
@@ -68,7 +69,9 @@ class Sources:
             text.seek(start)
             if not opening:
                 report.note(f"{name} is empty.")
-            elif format == "csv" or (format is None and not _JSON.match(opening)):
+            elif format == "csv" or not (
+                format or _JSON.match(opening) or name.lower().endswith(_JSON_SUFFIXES)
+            ):
                 self._saw("csv")
                 # Rows with no id are known by position, so each file is a history of its own.
                 with closing(Stage()) as stage:
@@ -86,7 +89,11 @@ class Sources:
             read = zendesk.read if format == "zendesk" else chatwoot.read
             pool.add(self._counted(read(records, options, report)))
             return
-        whole = transcripts.read(records, options) if format == "jsonl" else intercom.read(records, options, report)
+        whole = (
+            transcripts.read(records, options)
+            if format == "jsonl"
+            else intercom.read(records, options, report)
+        )
         for ticket in whole:
             report.read += len(ticket.entries)
             if ticket.entries:

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 
 from foldlog.importers import columns
 from foldlog.importers.bodies import compose
-from foldlog.importers.entries import Entry, Options, Report, located
+from foldlog.importers.entries import Entry, Options, Report, located, whole
 from foldlog.importers.markup import looks_like_html
 from foldlog.importers.times import Clock
 from foldlog.store.errors import InvalidInput
@@ -123,7 +123,8 @@ class _Reader:
         if not cells["ticket"]:
             raise InvalidInput("the row names no ticket. Fill it in, or remove the row.", "ticket")
         for field in ("ticket", "id", "customer"):
-            if "E+" in cells.get(field, "") and _ROUNDED.fullmatch(cells[field]):
+            cells[field] = whole(cells.get(field, ""))
+            if "E+" in cells[field] and _ROUNDED.fullmatch(cells[field]):
                 raise InvalidInput(
                     f"a spreadsheet has rounded an id to {cells[field]}. Export that column as text."
                 )

@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import AliasChoices, AliasPath, Field
 
 from foldlog.importers.bodies import compose
-from foldlog.importers.entries import Entry, Options, Report, qualified
+from foldlog.importers.entries import Entry, Options, Report, qualified, whole
 from foldlog.importers.jsonstream import Record
-from foldlog.importers.shapes import Moment, Person, Shape
+from foldlog.importers.shapes import Id, Moment, Person, Shape
 from foldlog.store.errors import InvalidInput
 from foldlog.store.messages import Json
 
@@ -32,10 +32,10 @@ class _Attachment(Shape):
 class _Event(Shape):
     """A comment, or anything else that an audit lists."""
 
-    id: str
+    id: Id
     type: str | None = Field(None, validation_alias=AliasChoices("event_type", "type"))
     public: bool | None = None
-    author_id: str | None = None
+    author_id: Id | None = None
     author: _User | None = None
     created_at: Moment | None = None
     body: str | None = None
@@ -43,26 +43,26 @@ class _Event(Shape):
     html_body: str | None = None
     attachments: list[_Attachment] | None = None
     channel: str | None = Field(None, validation_alias=_CHANNEL)
-    ticket_id: str | None = None
-    comment_id: str | None = None
+    ticket_id: Id | None = None
+    comment_id: Id | None = None
     field_name: str | None = None
     value: Any = None
 
 
 class _Audit(Shape):
-    ticket_id: str
+    ticket_id: Id
     events: list[_Event] = Field(validation_alias=AliasChoices("events", "child_events"))
-    author_id: str | None = Field(None, validation_alias=AliasChoices("author_id", "updater_id"))
+    author_id: Id | None = Field(None, validation_alias=AliasChoices("author_id", "updater_id"))
     created_at: Moment | None = Field(None, validation_alias=AliasChoices("created_at", "timestamp"))
     channel: str | None = Field(None, validation_alias=_CHANNEL)
 
 
 class _Ticket(Shape):
-    id: str
+    id: Id
     url: str | None = None
     subject: str | None = None
     channel: str | None = Field(None, validation_alias=_CHANNEL)
-    requester_id: str | None = None
+    requester_id: Id | None = None
     requester: _User | None = None
     submitter: _User | None = None
     assignee: _User | None = None
@@ -73,7 +73,7 @@ class _Ticket(Shape):
 
 class _Page(Shape):
     ticket: _Ticket | None = None
-    ticket_id: str | None = None
+    ticket_id: Id | None = None
     users: list[_User] | None = None
     next_page: str | None = None
     previous_page: str | None = None
@@ -152,7 +152,9 @@ def _scope(page: _Page, options: Options) -> tuple[_Scope, str | None]:
 
 def _audit(audit: _Audit, scope: _Scope, place: str) -> Iterator[Entry]:
     created = (event for event in audit.events if event.type == "Create")
-    requester = next((str(event.value) for event in created if event.field_name == "requester_id"), None)
+    requester = next(
+        (whole(str(event.value)) for event in created if event.field_name == "requester_id"), None
+    )
     scope = replace(scope, ticket=audit.ticket_id, requester=scope.requester or requester)
     for event in audit.events:
         event.author_id = event.author_id or audit.author_id

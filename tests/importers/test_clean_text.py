@@ -1,0 +1,89 @@
+import pytest
+
+from foldlog.importers.bodies import compose
+from foldlog.importers.markup import looks_like_html, to_text
+from foldlog.importers.replies import newest
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<p>One</p><p>Two<br>three &amp; <b>fo</b>ur&nbsp;five</p>", "One\n\nTwo\nthree & four five"),
+        ("<ol><li>a<ul><li><p>b</p></li></ul></li><li>c</li></ol>", "1. a\n  - b\n2. c"),
+        ("<table><tr><th>Plan</th> <th>Price</th></tr><tr><td>Team</td><td>$9</td></tr></table>", "Plan | Price\nTeam | $9"),
+        ('See <a href="https://x.example/a">this</a>.', "See this (https://x.example/a)."),
+        ('<a href="https://x.example/a">x.example/a</a>', "x.example/a"),
+        ('<style>p{}</style><script>go()</script><p style="display: none">teaser<br></p><p>Hi</p>', "Hi"),
+        ('<img src="a" alt="receipt"><img src="b" width="1">', "[Image: receipt]"),
+        ("<pre>if x:\n    go()</pre>", "if x:\n    go()"),
+        ("<p>No</p><blockquote>a<br>b</blockquote><p>Yes</p>", "No\n\n> a\n> b\n\nYes"),
+        ('<meta charset="iso-8859-1"><p>café 注文</p>', "café 注文"),
+        ("<div>" * 5000 + "deep" + "</div>" * 5000 + "<p>after</p>", "deep\n\nafter"),
+        ("<!-- nothing -->", ""),
+    ],
+    ids=lambda value: value[:30],
+)  # fmt: skip
+def test_html_becomes_what_a_reader_sees(html, text):
+    assert to_text(html) == text
+
+
+def test_text_that_mentions_a_tag_is_not_html():
+    assert not looks_like_html("My page shows </div> when a < b")
+    assert looks_like_html("<p>Hello</p>")
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "\n\nOn Tue, 3 Mar 2026 at 09:12, Desk <help@desk.example> wrote:\n> Was it twice?\n>\n> > Earlier",
+        "\n\nOn Tue, 3 Mar 2026 at 09:12, The Billing Desk <\nhelp@desk.example> wrote:\n\n> Was it twice?",
+        "\n\nOn Tue, 3 Mar 2026 at 09:12, Desk wrote:\n\nWas it twice?",
+        "\n\nAm 03.03.2026 um 09:12 schrieb Desk:\n> Zweimal?",
+        "\n\nLe 3 mars 2026 à 09:12, Desk a écrit :\n> Deux fois ?",
+        "\n\n________________________________\nFrom: Desk\nSent: Tuesday\nTo: Me\nSubject: Bill\n\nWas it twice?",
+        "\n-----Original Message-----\nWas it twice?",
+        "\n\n##- Please type your reply above this line -##\nWas it twice?",
+        "\n\n-- \ncustomer-one\nHead of things\n+1 555 0100",
+        "\n\nBest regards,\nCustomer One\nExample Ltd | 555 0100",
+        "\n\nThanks,\nCustomer\n\nSent from my iPhone",
+    ],
+)
+def test_quoted_replies_and_signatures_are_left_out(rest):
+    assert newest("Yes, twice." + rest, mail=True) == "Yes, twice."
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Hello\nThanks, that worked. But the second invoice is still wrong.\nPlease look.",
+        "Hello\n\nThanks!\nOrder 4411 is the one I meant.",
+        "Hello\n\nThanks\nOne more thing\nCan you ship it on Friday?",
+        "The items:\n- a lamp\n- a desk",
+        "My flight:\nFrom: Lisbon\nTo: Oslo\nDate: 3 March\nPlease move it.",
+        "In 2025 your colleague wrote:\nthe refund is approved.\nWhere is it?",
+        "Warning: the mail never came.\nPlease send it again.",
+        "See below.\n\n---------- Forwarded message ---------\nFrom: Bank\nDate: Monday\nSubject: Charge\n\n$40",
+        "> all of it\n> is quoted",
+    ],
+)
+def test_what_only_resembles_them_stays(text):
+    assert newest(text, mail=True) == text
+
+
+def test_answers_between_quotes_and_a_postscript_stay():
+    mail = "On 3 Mar 2026, Desk wrote:\n> Which plan?\nTeam.\n> Since when?\nMay.\n\nRegards,\nCustomer\n\nP.S. Urgent"
+    assert newest(mail, mail=True) == "Team.\nMay.\n\nP.S. Urgent"
+
+
+def test_a_chat_keeps_its_quotes_and_its_thanks():
+    chat = "> pip install thing\nfails here\nThanks\nCustomer"
+    assert newest(chat, mail=False) == chat
+
+
+def test_the_original_stays_beside_the_clean_text():
+    body = '<div>Yes.</div><div class="gmail_signature">Sales</div><blockquote>Was it?</blockquote>'
+    assert compose("user", body, {"id": "7", "empty": None}, html=True, mail=True, attachments=["a.pdf"]) == {
+        "role": "user",
+        "content": "Yes.\n[Attachment: a.pdf]",
+        "source": {"id": "7", "attachments": ["a.pdf"], "body": body},
+    }
