@@ -3,7 +3,8 @@
 # Each is `handler(db, job)`.
 HANDLERS = {
     "refresh": "foldlog.workers.refresh:refresh",
-    "piece": "foldlog.workers.refresh:piece",
+    "fold": "foldlog.workers.refresh:fold",
+    "piece": "foldlog.workers.pieces:piece",
 }
 
 # Each is `chore(db)`, with the seconds between its runs. Several workers may run one at once.

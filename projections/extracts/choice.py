@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from foldlog.projections.extracts.clauses import Clause
 
+NEWS = ("correction", "promise", "outcome", "record")
+"""The kinds that say something new even about a known value."""
+
 _MISFITS = 8
-_RESTATED = ("correction", "promise", "outcome", "record")
 _ONE_AT_A_TIME = frozenset({"email", "phone", "address", "plan"})
 _ANOTHER = re.compile(r"\b(?:other|another|also|second|too|as well|both)\b")
 _SUBJECT = re.compile(r"\b(?!actually|sorry|should|that|this|have|with|please|number|will|your)\w{4,}")
@@ -45,7 +47,7 @@ def choose(
 
 def _only_repeats(clause: Clause, said: set[str]) -> bool:
     """A known value can still be part of news: "cancel ORD-17" after "my order is ORD-17"."""
-    return clause.shape in said or (clause.who != "customer" and clause.kind not in _RESTATED)
+    return clause.shape in said or (clause.who != "customer" and clause.kind not in NEWS)
 
 
 def superseded(clauses: Sequence[Clause]) -> dict[Clause, Clause]:

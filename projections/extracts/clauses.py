@@ -22,8 +22,8 @@ _VALUE_WEIGHTS = {
     "address": 8.0,
     "phone": 7.0,
     "identifier": 7.5,
-    "amount": 6.0,
-    "date": 5.0,
+    "amount": 6.5,
+    "date": 6.0,
     "link": 4.0,
     "quantity": 2.0,
     "time": 1.5,
@@ -38,13 +38,13 @@ _CUE_WEIGHTS = {
         "request": 2.0,
         "when": 2.0,
     },
-    "agent": {"promise": 11.0, "outcome": 9.0, "correction": 1.0, "when": 2.0},
+    "agent": {"promise": 11.0, "outcome": 9.0, "correction": 1.0, "when": 3.0},
     "note": {"promise": 4.0, "outcome": 4.0, "correction": 3.0, "rule": 3.0, "when": 2.0},
     "tool": {"outcome": 4.0},
     DOCUMENT: {"rule": 4.0, "promise": 3.0, "outcome": 2.0, "when": 1.0},
 }
 _TRUST = {"customer": 1.0, DOCUMENT: 1.0, "note": 0.7, "agent": 0.55, "tool": 0.45}
-_STATEMENTS = ("correction", "promise", "outcome", "personal")
+_STATEMENTS = ("correction", "promise", "outcome", "personal", "rule")
 
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm][ye]|[Ww]e|[Oo]ur|us|[Ii]ch|[Mm]eine?|[Jj]e|[Mm]on|[Mm]i)\b")
 _YOURS = re.compile(r"\b(?:[Yy]our|[Tt]otal)\b")
@@ -57,7 +57,8 @@ _LETTER = re.compile(r"\w")
 @dataclass(slots=True, eq=False)
 class Clause:
     """`facts` maps values to their kinds. `shape` is the text without its values and names, so that lines
-    of a log or a template share one. `forms` is what the values look like, as `A-d` for `ORD-48213`.
+    of a log or a template share one. `forms` is what the values look like, as `A-d` for `ORD-48213`,
+    or else the phrases that marked it.
     """
 
     seq: int
@@ -113,20 +114,19 @@ def restore(seq: int, who: str, text: str, kind: str, weight: float, start: int 
     """A clause whose kind and weight are known already."""
     text = _tidy(text)
     facts = find_facts(text)
-    return Clause(seq, who, start, end, text, kind, weight, *_features(text, facts))
+    return Clause(seq, who, start, end, text, kind, weight, *_features(text, facts, cues(text)))
 
 
 def _weighed(seq: int, who: str, text: str, start: int, end: int) -> Iterator[Clause]:
     for left, right in quotable(text, start, end):
         quote = _tidy(text[left:right])
         if _LETTER.search(quote):
-            facts = find_facts(quote)
-            kind, weight = _judge(who, quote, facts)
-            yield Clause(seq, who, left, right, quote, kind, weight, *_features(quote, facts))
+            facts, said = find_facts(quote), cues(quote)
+            kind, weight = _judge(who, quote, facts, said)
+            yield Clause(seq, who, left, right, quote, kind, weight, *_features(quote, facts, said))
 
 
-def _judge(who: str, text: str, facts: list[Fact]) -> tuple[str, float]:
-    said = cues(text)
+def _judge(who: str, text: str, facts: list[Fact], said: dict[str, str]) -> tuple[str, float]:
     worth = {cue: weight for cue, weight in _CUE_WEIGHTS[who].items() if cue in said}
     values = sorted(((_value_weight(fact, text), fact.kind) for fact in facts), reverse=True)
     kind = values[0][1] if values and values[0][1] not in MINOR else "remark"
@@ -141,7 +141,7 @@ def _judge(who: str, text: str, facts: list[Fact]) -> tuple[str, float]:
         worth.pop("request", None)
     asks = text.endswith(("?", "？"))
     statement = next((cue for cue in _STATEMENTS if worth.get(cue, 0) >= 3 and not asks), None)
-    if statement and (kind == "remark" or statement != "personal"):
+    if statement and (kind == "remark" or statement not in ("personal", "rule")):
         kind = statement
     elif kind == "remark" and "request" in worth:
         kind = "request"
@@ -149,6 +149,8 @@ def _judge(who: str, text: str, facts: list[Fact]) -> tuple[str, float]:
     weight = 1.0 + _mostly_first([value for value, _ in values]) + _mostly_first(list(worth.values())) + named
     if who == "customer" and _FIRST_PERSON.search(text):
         weight += 1.5
+    if kind == "promise" and "when" in said:
+        weight += 4.0
     if who == "agent" and kind != "remark" and _YOURS.search(text):
         weight += 2.0
     if asks:
@@ -169,7 +171,9 @@ def _mostly_first(weights: list[float]) -> float:
     return greatest + min(1.5, 0.3 * (sum(weights) - greatest))
 
 
-def _features(text: str, facts: list[Fact]) -> tuple[dict[str, str], str, tuple[str, ...]]:
+def _features(
+    text: str, facts: list[Fact], said: dict[str, str]
+) -> tuple[dict[str, str], str, tuple[str, ...]]:
     kept, at = [], 0
     for fact in facts:
         kept.append(text[at : fact.start])
@@ -178,7 +182,8 @@ def _features(text: str, facts: list[Fact]) -> tuple[dict[str, str], str, tuple[
     return (
         {fact.value: fact.kind for fact in major},
         _NAME.sub("_", "_".join([*kept, text[at:]])).casefold(),
-        tuple(fact.kind + _RUN.sub(lambda run: str(run.lastgroup), fact.text)[:4] for fact in major),
+        tuple(fact.kind + _RUN.sub(lambda run: str(run.lastgroup), fact.text)[:4] for fact in major)
+        or tuple(" ".join(phrase.split()[:2]) for phrase in said.values()),
     )
 
 

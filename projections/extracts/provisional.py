@@ -31,7 +31,10 @@ def provisional(messages: Sequence[tuple[int, Message]], tokens: int) -> list[tu
     unread = _READ_IN_ALL
     # The customer's words first, from the oldest on: that is where a ticket's facts are.
     for seq, message in sorted(messages, key=lambda entry: entry[1].role != "user"):
-        reading = _read(seq, message)
+        reading: _Reading | None = message.clauses
+        if reading is None or reading.seq != seq:
+            # Kept on the message and nowhere else, so that erased text leaves memory with it.
+            reading = message.clauses = _read(seq, message)
         candidates += reading.best
         if (unread := unread - reading.length) <= 0:
             break

@@ -12,7 +12,7 @@ LONGEST = 130
 _SHORTEST_CLAUSE = 30
 _PAGE = 50_000
 
-_END = re.compile(r"[.!?…؟।][\"'”’)*]{0,3}(?=\s)|[。！？\n\r\u2028\u2029]")
+_END = re.compile(r"[.!?…؟।][\"'”’)*]{0,3}(?=\s)|\](?= [A-Z])|[。！？\n\r\u2028\u2029]")
 _ABBREVIATION = re.compile(
     r"(?:\b(?:Mrs?|Ms|Dr|St|Ave|Rd|Apt|Nr|Inc|Ltd|vs|approx|ext|ref|e\.g|i\.e|[ap]\.m|[A-Z]|P\.O"
     r"|Jan|Feb|Mar|Apr|Aug|Sept?|Oct|Nov|Dec)|str|\b(?:am|den|zum|vom|bis) \d\d?)\.$|\b[Nn]o\. [\d#]$"
@@ -23,7 +23,7 @@ _JOINT = re.compile(
     r"| (?=(?:and|but|because|so) (?:I|we|my|our|the|it|you|your|please)\b)"
 )
 _LEAD_IN = re.compile(
-    r"(?:[\s>*•#-]{1,40}(?<![#-])|\d\d?[.)]\s|\[[^\]:]{0,16}\d:\d\d[^\]]{0,30}\] "
+    r"(?:[\s>*•#-]{1,40}(?<![#-])|\d\d?[.)]\s|\[[^\]:]{0,16}\d:\d\d[^\]]{0,30}\] ?"
     r"|(?:hi|hello|hey|thanks|thank you|sure|ok|okay|oh|well|great|perfect"
     r"|alright|also|anyway|by the way|btw|fyi|so|and|got it|of course|for your records|for reference"
     r"|just so you know|one more thing|before I forget)(?: there| so much| again)?[,:!] |and ){0,6}",

@@ -1,10 +1,11 @@
 """The clauses of a ticket that a summary should hold, carried from each fold to the next."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from foldlog.projections.extracts.choice import choose, superseded
+from foldlog.projections.extracts.choice import NEWS, choose, superseded
 from foldlog.projections.extracts.clauses import DOCUMENT, Clause, clauses, prose, restore
 from foldlog.store.messages import Message
 from foldlog.workers.summarizers.base import Summary
@@ -70,7 +71,15 @@ class Ledger:
             correction.weight = max(correction.weight, old.weight)
             old.kind, old.weight = "superseded", min(old.weight, 1.0)
         self._scores = {clause: clause.weight * self._wording.novelty(clause) for clause in self._pool}
-        return sorted(self._pool[::-1], key=lambda clause: -self._scores[clause] / _size(clause) ** 0.25)
+        # A value is news once. What mentions it again counts for less each time.
+        mentions: Counter[str] = Counter()
+        for clause in sorted(self._pool, key=self._rank):
+            if clause.facts:
+                self._scores[clause] /= 1 + min(mentions[value] for value in clause.facts) * _repetition(
+                    clause
+                )
+                mentions.update(clause.facts.keys())
+        return sorted(self._pool, key=self._rank)
 
     def score(self, clause: Clause) -> float:
         return self._scores[clause]
@@ -87,6 +96,9 @@ class Ledger:
             "opening": self._opening,
         }
         return memory | ({"asked": _pack(self._asked, text)} if self._asked else {})
+
+    def _rank(self, clause: Clause) -> tuple[float, int]:
+        return -self._scores[clause] / _size(clause) ** 0.25, -clause.seq
 
     def _add(self, clause: Clause) -> None:
         self._new.append(clause)
@@ -109,6 +121,10 @@ def _answer(clause: Clause, question: Clause) -> None:
     if len(clause.shape.split()) <= 4 and not _ASSENT.match(clause.text) and clause.kind != "request":
         clause.question = question
         clause.weight = max(clause.weight, 5.0)
+
+
+def _repetition(clause: Clause) -> float:
+    return 0.15 if clause.kind in NEWS else 0.7
 
 
 def _size(clause: Clause) -> int:

@@ -40,8 +40,8 @@ class Wording:
         """1 for a clause unlike any other, falling towards 0 as its shape, words and values grow common."""
         shape, *words = map(self._rarity, self._marks_of(clause.shape))
         form = max((self._rarity(_mark(form)) for form in clause.forms), default=None)
-        rarest = sorted(words if form is None else [*words, form])[-2:] or [shape]
-        return shape * (0.1 + 0.9 * sum(rarest) / len(rarest)) * (1 if form is None else 0.6 + 0.4 * form)
+        rarest = sorted([*words, form] if form and clause.facts else words)[-2:] or [shape]
+        return shape * (0.1 + 0.9 * sum(rarest) / len(rarest)) * (1 if form is None else 0.5 + 0.5 * form)
 
     def _rarity(self, mark: int) -> float:
         """Inverse document frequency, from 0 to 1. In a short ticket, a few repeats prove little."""

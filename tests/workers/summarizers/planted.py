@@ -35,8 +35,8 @@ ONE_TEMPLATE = [
     for code in [f"KX-{4000 + 137 * n}"]
 ]
 WORDY = [
-    ("user", f"While I think of it and before we go any further with the rest of this, the {topic} {what} that "
-     f"they gave us at the counter was {code} and it would be good if somebody could write that down.", code)
+    ("user", f"While I think of it and before we go any further with the rest of this, the {topic} {what} "
+     f"that they gave us at the counter was {code} and it would be good if somebody wrote that down.", code)
     for n, topic in enumerate(TOPICS)
     for what, code in [("code", f"Q{n}7-{n + 31}ZP"), ("deposit", f"${310 + 17 * n}.25")]
 ]  # fmt: skip
