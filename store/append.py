@@ -51,7 +51,7 @@ def try_append(
     ]
     few = len(events) <= _FEW
     params += chain(*events) if few else map(list, zip(*events, strict=True))
-    if key := events[0].key:
+    if key := next(filter(None, [event.key for event in events]), None):
         params.append(key)
     if due is not None:
         params.append(due)

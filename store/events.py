@@ -103,6 +103,13 @@ def check_audience(audience: object) -> Audience:
     raise InvalidInput(f"The audience must be 'customer' or 'internal', not {audience!r}.", "audience")
 
 
+def check_number(number: object, field: str) -> int:
+    """A seq, a version or a count, within what its column holds."""
+    if not isinstance(number, int) or isinstance(number, bool) or not 0 <= number < 2**31:
+        raise InvalidInput(f"`{field}` must be a whole number from 0 to {2**31 - 1}.", field)
+    return number
+
+
 def check_time(time: object, field: str) -> datetime:
     if not isinstance(time, datetime) or time.utcoffset() is None:
         raise InvalidInput(f"`{field}` must be a datetime with a time zone.", field)

@@ -12,8 +12,13 @@ from foldlog.store.events import Draft
 JOURNAL = ""
 
 
+def lock(conn: Connection, tenant: str) -> heads.Head:
+    """Until the transaction ends, no one else changes the tenant's policies or writes to its journal."""
+    return heads.lock(conn, heads.ensure(conn, tenant, JOURNAL, None, None).id)
+
+
 def write(conn: Connection, tenant: str, kind: str, data: dict[str, Any], actor: str | None) -> int:
     """Add an entry in the caller's transaction, and return its seq."""
-    head = heads.lock(conn, heads.ensure(conn, tenant, JOURNAL, None, None).id)
+    head = lock(conn, tenant)
     draft = Draft(kind, payload.dump(data), "internal", actor=parties.ensure(conn, tenant, actor))
     return append(conn, head, [draft]).seq

@@ -52,7 +52,7 @@ def _check_shape(value: Any, depth: int, room: int, what: str) -> int:
         for item in value:
             if room < 0:
                 break
-            room = _check_shape(item, depth + 1, room, what)
+            room = room - len(item) if type(item) is str else _check_shape(item, depth + 1, room, what)
     elif not (value is None or isinstance(value, int | float)):
         raise InvalidInput(f"The {what} holds a {type(value).__name__}, which is not JSON. Convert it first.")
     if room < 0:

@@ -9,7 +9,8 @@ from sqlalchemy import ColumnElement, Connection, FromClause, Select, exists, fu
 from foldlog.store import payload
 from foldlog.store.database import Database
 from foldlog.store.errors import NotFound
-from foldlog.store.events import Audience, Event, Row
+from foldlog.store.events import Audience, Event, Row, check_audience, check_number, check_time
+from foldlog.store.names import check_name
 from foldlog.store.tables import conversations, events, parties
 
 PAGE_ROWS = 500
@@ -47,13 +48,14 @@ def to_event(row: Any) -> Event:
     return Event.model_validate(values)
 
 
-def retracted() -> ColumnElement[bool]:
+def retracted(until: int | datetime | None = None) -> ColumnElement[bool]:
     """Whether a retraction covers the event."""
     later = events.alias("retraction")
     return exists().where(
         later.c.conversation == events.c.conversation,
         is_kind(later, "retraction"),
         events.c.seq.between(later.c.ref, later.c.through),
+        *_as_of(later, until),
     )
 
 
@@ -68,14 +70,17 @@ def is_kind(table: FromClause, *kinds: str) -> ColumnElement[bool]:
     return table.c.kind.in_([literal(kind, literal_execute=True) for kind in kinds])
 
 
-def page(conversation: int, after: int, *where: ColumnElement[bool]) -> FromClause:
-    """The next page of a ticket's events, as a subquery."""
+def page(
+    conversation: int, after: int, *where: ColumnElement[bool], limit: int = PAGE_ROWS, from_end: bool = False
+) -> FromClause:
+    """The first or the last page of a ticket's events past `after`, as a subquery."""
     size = func.coalesce(func.octet_length(events.c.payload), 0)
+    order = events.c.seq.desc() if from_end else events.c.seq.asc()
     rows = (
-        select(events, (func.sum(size).over(order_by=events.c.seq, rows=(None, 0)) - size).label("before"))
+        select(events, (func.sum(size).over(order_by=order, rows=(None, 0)) - size).label("before"))
         .where(events.c.conversation == conversation, events.c.seq > after, *where)
-        .order_by(events.c.seq)
-        .limit(PAGE_ROWS)
+        .order_by(order)
+        .limit(limit)
         .subquery()
     )
     return select(rows).where(rows.c.before < PAGE_BYTES).subquery()
@@ -95,13 +100,14 @@ def history(db: Database, conversation: int, *where: ColumnElement[bool], after:
 
 def rows(conn: Connection, conversation: int, *where: ColumnElement[bool], after: int = 0) -> Iterator[Row]:
     """A ticket's events in order, in the lean form that views and workers use."""
-    while True:
-        source = page(conversation, after, *where)
-        found = conn.execute(select(*(source.c[name] for name in Row._fields)).order_by(source.c.seq)).all()
-        if not found:
-            return
+    while found := rows_of(conn, page(conversation, after, *where)):
         after = found[-1].seq
-        yield from map(Row._make, found)
+        yield from found
+
+
+def rows_of(conn: Connection, source: FromClause) -> list[Row]:
+    query = select(*(source.c[name] for name in Row._fields)).order_by(source.c.seq)
+    return list(map(Row._make, conn.execute(query)))
 
 
 def rows_at(conn: Connection, conversation: int, seqs: Collection[int]) -> dict[int, Row]:
@@ -110,7 +116,7 @@ def rows_at(conn: Connection, conversation: int, seqs: Collection[int]) -> dict[
 
 
 def row_at(conn: Connection, conversation: int, seq: int) -> Row:
-    if not 0 < seq < 2**31 or not (found := rows_at(conn, conversation, [seq])):
+    if not (found := rows_at(conn, conversation, [seq])):
         raise NotFound(f"The ticket has no event {seq}. `foldlog history` lists its events.")
     return found[seq]
 
@@ -119,11 +125,16 @@ def bounds(
     kinds: Sequence[str] | None, until: int | datetime | None, audience: Audience
 ) -> list[ColumnElement[bool]]:
     """Filters for reading a ticket as of a seq or a time, as one audience may see it."""
-    where = []
+    where = _as_of(events, until)
     if kinds is not None:
-        where.append(events.c.kind.in_(kinds))
-    if until is not None:
-        where.append(events.c.recorded_at <= until if isinstance(until, datetime) else events.c.seq <= until)
-    if audience == "customer":
+        named = [kinds] if isinstance(kinds, str) else kinds
+        where.append(events.c.kind.in_([check_name(kind, "kind") for kind in named]))
+    if check_audience(audience) == "customer":
         where.append(events.c.audience == "customer")
     return where
+
+
+def _as_of(table: FromClause, until: int | datetime | None) -> list[ColumnElement[bool]]:
+    if isinstance(until, datetime):
+        return [table.c.recorded_at <= check_time(until, "until")]
+    return [] if until is None else [table.c.seq <= check_number(until, "until")]

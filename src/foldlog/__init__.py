@@ -1,0 +1,86 @@
+"""foldlog keeps every word of a support conversation, and builds from it the prompt that a model is sent."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from foldlog.store.errors import (
+    Conflict,
+    FoldlogError,
+    Forbidden,
+    InvalidInput,
+    InvalidMessage,
+    InvalidPolicy,
+    NotFound,
+    NotMigrated,
+    OnHold,
+    OverBudget,
+    StaleReply,
+    TooLarge,
+    Unavailable,
+)
+
+if TYPE_CHECKING:
+    from foldlog.client.asynchronous import AsyncLog, AsyncTicket
+    from foldlog.client.connecting import connect, connect_async
+    from foldlog.client.log import Log
+    from foldlog.client.ticket import Ticket
+    from foldlog.projections.policy import Policy
+    from foldlog.projections.prompt import Omission, Prompt
+    from foldlog.projections.strategies import Context, Selection, Strategy
+    from foldlog.projections.tokens import Counter
+    from foldlog.store.events import Event
+
+__all__ = [
+    "AsyncLog",
+    "AsyncTicket",
+    "Conflict",
+    "Context",
+    "Counter",
+    "Event",
+    "FoldlogError",
+    "Forbidden",
+    "InvalidInput",
+    "InvalidMessage",
+    "InvalidPolicy",
+    "Log",
+    "NotFound",
+    "NotMigrated",
+    "Omission",
+    "OnHold",
+    "OverBudget",
+    "Policy",
+    "Prompt",
+    "Selection",
+    "StaleReply",
+    "Strategy",
+    "Ticket",
+    "TooLarge",
+    "Unavailable",
+    "connect",
+    "connect_async",
+]
+
+# Loaded on first use, so that `foldlog --help` doesn't wait for SQLAlchemy.
+_HOMES = {
+    "client.asynchronous": ("AsyncLog", "AsyncTicket"),
+    "client.connecting": ("connect", "connect_async"),
+    "client.log": ("Log",),
+    "client.ticket": ("Ticket",),
+    "projections.policy": ("Policy",),
+    "projections.prompt": ("Omission", "Prompt"),
+    "projections.strategies": ("Context", "Selection", "Strategy"),
+    "projections.tokens": ("Counter",),
+    "store.events": ("Event",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"foldlog.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'foldlog' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

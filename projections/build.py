@@ -1,0 +1,260 @@
+"""Building a prompt. Whatever a strategy selects, the budget and the shape are enforced here, once."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from math import ceil
+from operator import attrgetter
+from typing import cast
+
+from foldlog.projections.assemble import Assembled, assemble
+from foldlog.projections.exchanges import Exchange
+from foldlog.projections.frame import Draft, frame, usual_room
+from foldlog.projections.lines import Line
+from foldlog.projections.passages import Passage, digest_line, recall_line
+from foldlog.projections.prompt import Prompt
+from foldlog.projections.record import Record
+from foldlog.projections.sources import Sources
+from foldlog.projections.squeeze import squeeze
+from foldlog.projections.strategies.base import Context, Selection, newest, tokens
+from foldlog.projections.view import Tools, View
+from foldlog.store.errors import FoldlogError, OverBudget
+
+DIGEST_TOKENS = 500
+# Less room than this holds no quotation worth its heading.
+_LEAST_QUOTE = 30
+
+
+def build(ticket: str, view: View, tools: Tools | None, sources: Sources, seq: int | None = None) -> Prompt:
+    """The prompt that follows `view`. `seq` is where its record will stand."""
+    draft = frame(view, tools, sources)
+    draft.record["spans"] = []
+    context = Context(view, draft.room)
+    if view.rules.strategy.sends_everything and not (context.fits and "gaps" not in draft.record):
+        raise OverBudget(
+            f"The ticket is longer than the budget of {view.rules.budget} tokens, and the strategy "
+            f"{view.rules.policy.strategy!r} leaves nothing out. Raise `budget`, or use another strategy such as 'auto'."
+        )
+    if view.exchanges:
+        _fill(draft, _select(context), sources)
+    elif view.before:
+        _omit_around(draft, view.origin, view.before, "withheld")
+
+    assembled, record = assemble(draft.parts), draft.record
+    counted = draft.limit - draft.room
+    record["tokens"] = min(ceil(counted * view.margin), view.rules.budget)
+    if not view.rules.counter.exact:
+        record["counted"] = counted
+    record["lines"] = len(assembled.messages)
+    record["digest"] = assembled.digest()
+    since = view.seq + 1
+    if assembled.shaped:
+        _record_edits(draft, assembled)
+        if any(exchange.reasons for _, exchange in assembled.shaped):
+            record["since"] = since = _unchanged_since(draft, assembled)
+    return Prompt(ticket, seq, view.rules, cast(Record, record), draft.parts, assembled, since)
+
+
+def fold_due(view: View) -> int | None:
+    """The seq up to which the view's strategy wants a summary, if it wants one now."""
+    if view.rules.recipe is None or not view.exchanges:
+        return None
+    through = view.rules.strategy.fold(Context(view, usual_room(view)))
+    return through if through and through > (view.summary.through if view.summary else 0) else None
+
+
+def _select(context: Context) -> Selection:
+    rules = context.view.rules
+    try:
+        selection = rules.strategy.select(context)
+        keep, exchanges = list(selection.keep), context.exchanges
+        if not keep or keep != exchanges[-len(keep) :]:
+            chosen = {*keep, exchanges[-1]}
+            keep = [exchange for exchange in exchanges if exchange in chosen]
+    except Exception as error:
+        raise FoldlogError(f"The strategy {rules.policy.strategy!r} failed: {error!r}") from error
+    selection.keep = keep
+    return selection
+
+
+def _fill(draft: Draft, selection: Selection, sources: Sources) -> None:
+    view, room = draft.view, draft.room
+    *older, turn = selection.keep
+    if turn.tokens > room and not older:
+        older = _unanswered_before(view.exchanges)
+    if mask := min(selection.mask, turn.first - 1):
+        older = [one.masked(view.rules.counter) if one.last <= mask else one for one in older]
+        draft.record["mask"] = mask
+    reserved = turn.tokens
+    kept: Sequence[Exchange] = older
+    if (
+        (cost := tokens(older)) + reserved > room
+        or len(selection.keep) < len(view.exchanges)
+        or not view.complete
+    ):
+        reserved = _reserve(turn, room)
+        kept = _make_room(draft, selection, older, turn, reserved, sources)
+        cost = tokens(kept) if len(kept) < len(older) else cost
+    draft.room -= cost
+    if (fitted := squeeze(turn, draft.room, view.rules.counter)) is None:
+        raise draft.too_small()
+    draft.room -= fitted.tokens
+    draft.parts.exchanges = sent = [*kept, fitted]
+    _record_spans(draft, selection, sent)
+    if selection.recall and fitted.lines and draft.room > _LEAST_QUOTE:
+        _add_recalled(draft, sources.recall(view, selection.recall, sent, draft.room))
+
+
+def _unanswered_before(exchanges: Sequence[Exchange]) -> list[Exchange]:
+    """A pasted log often comes in a message of its own, after the question."""
+    start = len(exchanges) - 1
+    while start and not exchanges[start - 1].answered:
+        start -= 1
+    return list(exchanges[start:-1])
+
+
+def _reserve(turn: Exchange, room: int) -> int:
+    """What the newest turn keeps whatever else wants room. Its older tool rounds can give way."""
+    lines = turn.lines
+    newest_round = max((i for i, line in enumerate(lines) if line.message.role == "assistant"), default=1)
+    core = sum(line.tokens for line in (*lines[:1], *lines[newest_round:]))
+    if core > room:
+        core = lines[0].tokens if lines[0].tokens <= room else 0
+    return min(turn.tokens, room, max(core + 2 * _LEAST_QUOTE, room * 2 // 3))
+
+
+def _make_room(
+    draft: Draft,
+    selection: Selection,
+    older: Sequence[Exchange],
+    turn: Exchange,
+    reserved: int,
+    sources: Sources,
+) -> Sequence[Exchange]:
+    """Add the first request, the summary and the digest, and return the older exchanges that still fit."""
+    view, counter, room = draft.view, draft.view.rules.counter, draft.room
+    request, oldest = view.request, older[0] if older else turn
+    if selection.first_request and request and request.seq < turn.first:
+        lost = request.seq < oldest.first or tokens(older) > room - reserved
+        if lost and (sent := _request(view, (room - reserved) // 2)):
+            draft.parts.request = sent
+            draft.record["request"] = (request.seq, sent.entries[0].chars)
+            draft.add("first request", sent.lines[0])
+            older = [exchange for exchange in older if exchange.first > request.seq]
+    share = int(room * selection.summary_share)
+    if selection.summary and (inset := selection.summary.within(min(share, draft.room - reserved), counter)):
+        draft.record["summary"] = (inset.note.seq, inset.chars)
+        draft.add("summary", inset.line)
+        share = max(share - inset.line.tokens, room // 10)
+    kept = newest(older, draft.room - reserved)
+    if not selection.bridge:
+        return kept
+    first = selection.summary.through + 1 if selection.summary and "summary" in draft.record else view.origin
+    last = _before(view, kept[0] if kept else turn)
+    if last < first or (first == last == _request_seq(draft)):
+        return kept
+    recipe = view.rules.recipe
+    allowed = min(share, recipe.tokens if recipe else DIGEST_TOKENS, draft.room - reserved)
+    if allowed > _LEAST_QUOTE:
+        kept = newest(kept, draft.room - reserved - allowed)
+        _add_digest(draft, first, _before(view, kept[0] if kept else turn), allowed, sources)
+    return kept
+
+
+def _request(view: View, room: int) -> Exchange | None:
+    whole: Exchange | None = view.memo.get("request")
+    if view.request and (whole is None or whole.entries[0] is not view.request):
+        view.memo["request"] = whole = Exchange([view.request], view.rules.counter)
+    return whole and squeeze(whole, room, view.rules.counter)
+
+
+def _request_seq(draft: Draft) -> int:
+    return draft.parts.request.first if draft.parts.request else 0
+
+
+def _add_digest(draft: Draft, first: int, last: int, allowed: int, sources: Sources) -> None:
+    view, skip = draft.view, _request_seq(draft)
+    known: tuple[object, list[Passage], Line] | None = view.memo.get("digest")
+    if known is None or known[0] != (first, last, skip, allowed):
+        passages = sources.extracts(view, first, last, skip, allowed - _LEAST_QUOTE // 2)
+        while (line := digest_line(passages, view.rules.counter)).tokens > allowed and passages:
+            passages.pop()
+        view.memo["digest"] = known = ((first, last, skip, allowed), passages, line)
+    _, passages, line = known
+    if passages:
+        draft.record["extracts"] = [(passage.seq, passage.start, passage.end) for passage in passages]
+        draft.add("digest", line)
+
+
+def _add_recalled(draft: Draft, passages: list[Passage]) -> None:
+    asked = draft.parts.exchanges[-1].lines[0]
+    while passages:
+        question = recall_line(asked, passages, draft.view.rules.counter)
+        if question.tokens - asked.tokens <= draft.room:
+            draft.room -= question.tokens - asked.tokens
+            draft.parts.question, draft.parts.recalled = question, passages
+            draft.record["recalled"] = [
+                (p.seq, p.start, p.end, round(p.score, 2), p.conversation) for p in passages
+            ]
+            return
+        passages.remove(min(passages, key=lambda passage: passage.score))
+
+
+def _before(view: View, exchange: Exchange) -> int:
+    """The seq of the message before an exchange of the view, or 0."""
+    index = bisect_left(view.exchanges, exchange.first, key=_FIRST)
+    return view.exchanges[index - 1].last if index else view.before
+
+
+def _record_spans(draft: Draft, selection: Selection, sent: Sequence[Exchange]) -> None:
+    view, spans = draft.view, draft.record["spans"]
+    if view.exchanges[-len(sent)].first == sent[0].first:
+        runs = [(sent[0], sent[-1])]
+    else:
+        runs = [(exchange, exchange) for exchange in sent]
+    summary = selection.summary if "summary" in draft.record else None
+    covered = summary.through if summary else 0
+    reason = "awaiting fold" if selection.bridge and view.rules.recipe else selection.reason
+    first = view.origin
+    for opens, closes in runs:
+        if (last := _before(view, opens)) >= first:
+            whole = view.complete and opens.first == view.start
+            _omit_around(draft, first, min(last, covered), "summarised")
+            _omit_around(draft, max(first, covered + 1), last, "withheld" if whole else reason)
+            if not whole:
+                draft.record["cut"] = opens.first
+        spans.append([opens.first, closes.last])
+        first = closes.last + 1
+
+
+def _omit_around(draft: Draft, first: int, last: int, reason: str) -> None:
+    """List a range, but for the messages within it that were sent apart."""
+    for seq in (*draft.record.get("opening", ()), _request_seq(draft)):
+        if first <= seq <= last:
+            draft.omit(first, seq - 1, reason)
+            first = seq + 1
+    draft.omit(first, last, reason)
+
+
+def _record_edits(draft: Draft, assembled: Assembled) -> None:
+    mask = draft.record.get("mask", 0)
+    edits = [
+        (entry.seq, entry.cause, entry.chars)
+        for _, exchange in assembled.shaped
+        for entry in exchange.entries
+        if entry.cause and entry.cause != "blank" and not (entry.cause == "masked" and exchange.last <= mask)
+    ]
+    if edits:
+        draft.record["edits"] = edits
+
+
+def _unchanged_since(draft: Draft, assembled: Assembled) -> int:
+    view, record = draft.view, draft.record
+    if previous := view.previous:
+        unbroken = view.foreign < previous.seq and assembled.digest(previous.lines) == previous.digest
+        return previous.since if unbroken else view.seq + 1
+    # No prompt is on record, as after an import: only a history sent just as it stands is safe.
+    altered = view.foreign or record.keys() & {"gaps", "edits", "mask", "notes", "summary", "recalled"}
+    return view.seq + 1 if altered else 0
+
+
+_FIRST = attrgetter("first")

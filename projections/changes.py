@@ -1,0 +1,144 @@
+"""What else can happen to a ticket: pins, documents, retractions, moves, attributes and the host's own events."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sqlalchemy import func, select
+
+from foldlog.projections.commit import Address, Commit
+from foldlog.projections.rules import DOCUMENT_TOKENS
+from foldlog.projections.tickets import Tickets
+from foldlog.projections.tokens import count_text
+from foldlog.projections.turns import Origin, Stored, key_conflict, same_payload
+from foldlog.store import payload, read
+from foldlog.store.errors import InvalidInput
+from foldlog.store.events import KINDS, RETRACTABLE, Audience, Draft
+from foldlog.store.names import check_name
+from foldlog.store.tables import events
+
+
+def pin(tickets: Tickets, address: Address, text: str, audience: Audience, origin: Origin) -> Stored:
+    return _add(tickets, address, _draft(tickets, "pin", {"text": _text(text)}, audience), origin)
+
+
+def attach(
+    tickets: Tickets, address: Address, name: str, text: str, audience: Audience, origin: Origin
+) -> Stored:
+    draft = _draft(tickets, "document", {"name": check_name(name, "name"), "text": _text(text)}, audience)
+
+    def condense(commit: Commit) -> None:
+        if (draft.tokens or 0) > DOCUMENT_TOKENS:
+            commit.due = commit.rules().channel
+
+    return _add(tickets, address, draft, origin, condense)
+
+
+def record(
+    tickets: Tickets, address: Address, kind: str, data: Any, audience: Audience, origin: Origin
+) -> Stored:
+    if check_name(kind, "kind") in KINDS:
+        raise InvalidInput(f"The kind {kind!r} is foldlog's own. Name yours differently.", "kind")
+    return _add(tickets, address, _draft(tickets, kind, {} if data is None else data, audience), origin)
+
+
+def set_attributes(
+    tickets: Tickets, address: Address, attributes: Mapping[str, Any], origin: Origin
+) -> Stored:
+    if not isinstance(attributes, Mapping):
+        raise InvalidInput("Attributes are a mapping of names to values.", "attributes")
+    for name, value in attributes.items():
+        check_name(name, "attribute's name")
+        if isinstance(value, dict | list | tuple):
+            raise InvalidInput(f"The attribute {name!r} must be text, a number, a boolean or None.", name)
+    return _add(tickets, address, _draft(tickets, "attributes", dict(attributes), "internal"), origin)
+
+
+def move(tickets: Tickets, address: Address, channel: str, origin: Origin) -> None:
+    check_name(channel, "channel")
+
+    def step(commit: Commit) -> None:
+        old = commit.head.channel
+        commit.head = commit.head.copy()
+        commit.head.channel = channel
+        commit.claim(address)
+        if old != channel:
+            commit.add(
+                [
+                    Draft(
+                        "channel",
+                        payload.dump({"from": old, "to": channel}),
+                        actor=commit.actor(origin.actor),
+                    )
+                ]
+            )
+            commit.due = commit.rules().channel
+
+    tickets.write(address, step)
+
+
+def retract(
+    tickets: Tickets, address: Address, first: int, last: int, reason: str | None, origin: Origin
+) -> Stored:
+    draft = _draft(tickets, "retraction", {"reason": reason}, "customer")
+    draft.ref, draft.through = first, last
+    if last < first:
+        raise InvalidInput(f"`through` must not be before {first}.", "through")
+
+    def aim(commit: Commit) -> None:
+        found = read.row_at(commit.conn, commit.head.id, last)
+        aimed = (events.c.conversation == commit.head.id, events.c.seq.between(max(first, 1), last))
+        public, messages = commit.conn.execute(
+            select(
+                func.bool_or(events.c.audience == "customer"), func.bool_or(events.c.kind == "message")
+            ).where(*aimed, events.c.kind.in_(RETRACTABLE))
+        ).one()
+        if public is None:
+            what = f"Event {first} is a {found.kind}" if first == last else "The range holds none"
+            raise InvalidInput(f"Only a message, a pin or a document can be retracted. {what}.", "seq")
+        draft.ref = max(first, 1)
+        # These two tell which summaries it overtakes.
+        draft.audience, draft.label = "customer" if public else "internal", "message" if messages else None
+        commit.due = commit.rules().channel
+
+    return _add(tickets, address, draft, origin, aim)
+
+
+def _text(text: object) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise InvalidInput("The text must be a string that is not blank.", "text")
+    return text
+
+
+def _draft(tickets: Tickets, kind: str, data: Any, audience: Audience) -> Draft:
+    encoded = payload.encode(data, kind)
+    if tickets.filter:
+        encoded = payload.encode(data := tickets.filter(data), kind)
+    return Draft(kind, encoded, audience, tokens=count_text(data["text"]) if kind in RETRACTABLE else 0)
+
+
+def _add(
+    tickets: Tickets,
+    address: Address,
+    draft: Draft,
+    origin: Origin,
+    prepare: Callable[[Commit], None] | None = None,
+) -> Stored:
+    def step(commit: Commit) -> Stored:
+        if earlier := commit.earlier(origin.key):
+            if (earlier.kind, earlier.ref) != (draft.kind, draft.ref) or not same_payload(
+                earlier, draft.payload
+            ):
+                raise key_conflict(earlier)
+            return Stored(range(earlier.seq, earlier.seq + 1), repeated=True)
+        commit.claim(address)
+        if prepare:
+            prepare(commit)
+        draft.key, draft.actor, draft.source_at = (
+            commit.key(origin.key),
+            commit.actor(origin.actor),
+            origin.source_at,
+        )
+        commit.add([draft])
+        return Stored(range(commit.head.seq, commit.head.seq + 1))
+
+    return tickets.write(address, step)

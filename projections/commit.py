@@ -1,0 +1,130 @@
+"""One attempt to write to a ticket: the events so far, and the views that they lead to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, select
+
+from foldlog.projections import loading
+from foldlog.projections.build import fold_due
+from foldlog.projections.cache import State
+from foldlog.projections.rules import DOCUMENT_TOKENS, Rules
+from foldlog.projections.view import View
+from foldlog.store import read
+from foldlog.store.append import hash_key, try_append
+from foldlog.store.chain import Sealed, seal
+from foldlog.store.errors import Conflict, FoldlogError
+from foldlog.store.events import Draft, Row
+from foldlog.store.heads import Head
+from foldlog.store.tables import events
+
+
+class Address(NamedTuple):
+    """A ticket as the caller names it. The channel applies only when the ticket is created."""
+
+    name: str
+    channel: str | None = None
+    customer: str | None = None
+
+    def check(self, head: Head) -> None:
+        if self.customer is not None and head.customer_name not in (None, self.customer):
+            raise Conflict(
+                f"The ticket {self.name!r} belongs to another customer. Use another ticket id for this one."
+            )
+
+
+@dataclass(slots=True)
+class Commit:
+    """`fresh` says that the state was read after a failed attempt, so that its keys are worth looking up."""
+
+    conn: Connection
+    state: State
+    fresh: bool
+    head: Head
+    events: list[Sealed] = field(default_factory=list)
+    due: str | None = None
+    """The channel whose view needs a worker."""
+    _rows: list[Row] = field(default_factory=list)
+    _parsed: dict[int, Any] = field(default_factory=dict)
+    _views: dict[str, View] = field(default_factory=dict)
+    _tended: Rules | None = None
+
+    def rules(self, channel: str | None = None) -> Rules:
+        return self.state.cache.rules(self.conn, channel or self.head.channel)
+
+    def actor(self, name: str | None) -> int | None:
+        return self.state.cache.actor(self.conn, name)
+
+    def key(self, key: str | None) -> bytes | None:
+        return None if key is None else hash_key(self.head.id, key)
+
+    def earlier(self, key: str | None) -> Row | None:
+        """The event that was stored under `key`. On a first attempt the write itself finds that out."""
+        if key is None or not self.fresh:
+            return None
+        query = select(*read.ROW_COLUMNS).where(
+            events.c.conversation == self.head.id, events.c.key == self.key(key)
+        )
+        found = self.conn.execute(query).first()
+        return found and Row._make(found)
+
+    def claim(self, address: Address) -> None:
+        """Refuse another customer's ticket. One that has no customer yet becomes this one's."""
+        head = self.head
+        if head.customer is not None and head.customer_name is None:
+            raise Conflict(f"The customer of the ticket {address.name!r} was erased. Open a new ticket.")
+        address.check(head)
+        if address.customer is not None and head.customer is None:
+            self.head = head.copy()
+            self.head.customer, self.head.customer_name = self.actor(address.customer), address.customer
+            self.add([Draft("customer", "{}")])
+
+    def add(self, drafts: Sequence[Draft], parsed: Sequence[Any] = ()) -> None:
+        """`parsed` holds the payloads of the first drafts, to spare decoding them."""
+        first = self.head.seq + 1
+        self.head, sealed = seal(self.head, drafts, self.head.updated_at if self.events else None)
+        self.events += sealed
+        self._rows += [event.row for event in sealed]
+        self._parsed.update(enumerate(parsed, first))
+
+    def view(self, rules: Rules) -> View:
+        """The view after the events so far."""
+        view = self._views.get(rules.label) or self.state.view(self.conn, rules)
+        if view.seq < self.head.seq:
+            view = view.advance(self._rows[view.seq - self.state.head.seq :], self._parsed)
+        self._views[rules.label] = view
+        return view
+
+    def tend(self, rules: Rules) -> None:
+        """Keep this policy's view saved, and ask workers for whatever it needs."""
+        self._tended = rules
+
+    def store(self) -> bool:
+        """Write the events, unless the ticket has moved on."""
+        before, cache, row, views = self.state.head, self.state.cache, None, {}
+        if self.head.reset == before.reset:
+            if self._tended and (view := self._view_to_tend(self._tended)):
+                row = loading.row_if_due(view)
+                self.due = self.due or (view.rules.channel if _needs_worker(view) else None)
+            held = [view.rules for view in list(self.state.views.values()) if view.rules.version is not None]
+            views = {rules.label: self.view(rules) for rules in held}
+        if not try_append(self.conn, before, self.head, self.events, due=self.due, view=row):
+            return False
+        cache.put(State(self.head, views, cache))
+        return True
+
+    def _view_to_tend(self, rules: Rules) -> View | None:
+        try:
+            return self.view(rules) if rules.label in self.state.views or rules.recipe else None
+        except FoldlogError:  # Storing a message doesn't depend on a usable policy.
+            return None
+
+
+def _needs_worker(view: View) -> bool:
+    if any(document.tokens > DOCUMENT_TOKENS and not document.condensed for document in view.documents):
+        return True
+    try:
+        return fold_due(view) is not None or view.rules.strategy.wants_work(view)
+    except Exception:  # A plug-in's fault. The worker meets it too, and reports it as a failed job.
+        return True

@@ -1,0 +1,78 @@
+"""An entry: one stored message as a view holds it, parsed, repaired and counted once."""
+
+from typing import Literal
+
+from foldlog.projections.lines import Line, make_line
+from foldlog.projections.repairs import repair
+from foldlog.projections.shorten import mask, shorten
+from foldlog.projections.tokens import Counter
+from foldlog.store import payload
+from foldlog.store.events import Row
+from foldlog.store.formats import parse
+from foldlog.store.messages import Message, say
+
+Cause = Literal["internal", "retracted", "budget", "shortened", "masked", "blank"]
+ERASED = "[erased]"
+_OVERHEAD = 1000
+
+
+class Entry:
+    """`message` is None if it is withheld. `cause` says why any of it is not sent; `held` is its bytes in memory."""
+
+    __slots__ = ("_masked", "cause", "chars", "held", "lines", "message", "reply_to", "role", "salt", "seq")
+
+    def __init__(
+        self,
+        seq: int,
+        message: Message | None,
+        counter: Counter | None = None,
+        salt: bytes = b"",
+        reply_to: int | None = None,
+        known: int | None = None,
+        cause: Cause | None = None,
+    ) -> None:
+        self.seq = seq
+        self.message = message
+        self.salt = salt
+        self.reply_to = reply_to
+        self.chars: int | None = None
+        self.held = _OVERHEAD
+        self._masked: Entry | None = None
+        self.lines: list[Line] = []
+        if message is not None:
+            for sent in repair(message):
+                self.lines.append(make_line(sent, salt, counter, seq, known if sent is message else None))
+        self.role = message.role if message and self.lines else None
+        self.cause = cause or (None if self.lines else "blank")
+
+    @classmethod
+    def of(cls, row: Row, counter: Counter | None, message: Message | None = None) -> "Entry":
+        """An erased message, which only a recorded prompt still refers to, becomes a mark."""
+        if row.payload is None or row.salt is None:
+            return cls(row.seq, say("assistant" if row.label == "assistant" else "user", ERASED), counter)
+        entry = cls(
+            row.seq, message or parse(payload.decode(row.payload)), counter, row.salt, row.ref, row.tokens
+        )
+        entry.held += len(row.payload)
+        return entry
+
+    @property
+    def tokens(self) -> int:
+        return sum(line.tokens for line in self.lines)
+
+    def dropped(self) -> "Entry":
+        return Entry(self.seq, None, cause="budget") if self.lines else self
+
+    def shortened(self, chars: int, counter: Counter | None) -> "Entry":
+        if self.message is None or (short := shorten(self.message, chars)) == self.message:
+            return self
+        entry = Entry(self.seq, short, counter, self.salt, self.reply_to, cause="shortened")
+        entry.chars = chars
+        return entry
+
+    def masked(self, counter: Counter | None) -> "Entry":
+        if self._masked is None:
+            if self.message is None or (stub := mask(self.message)) is self.message:
+                return self
+            self._masked = Entry(self.seq, stub, counter, self.salt, self.reply_to, cause="masked")
+        return self._masked

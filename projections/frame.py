@@ -1,0 +1,164 @@
+"""The frame of a prompt: tools, system text, pins and documents. It is the same under every strategy."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from foldlog.projections.assemble import Parts, system_line
+from foldlog.projections.lines import Line
+from foldlog.projections.notes import Inset
+from foldlog.projections.shape import OPENING
+from foldlog.projections.shorten import most_chars
+from foldlog.projections.sources import Sources
+from foldlog.projections.view import Document, Tools, View
+from foldlog.store.errors import OverBudget
+
+DOCUMENT_SHARE = 1 / 3
+# Enough for the marks that a shortened turn carries.
+_LEAST_ROOM = 40
+
+
+@dataclass(slots=True)
+class Draft:
+    """A prompt as it is being built. `room` is the counted tokens that it may still take."""
+
+    view: View
+    limit: int
+    room: int
+    parts: Parts
+    record: dict[str, Any] = field(default_factory=dict)
+
+    def add(self, zone: str, line: Line) -> None:
+        self.parts.lead.append((zone, line))
+        self.room -= line.tokens
+
+    def add_note(self, zone: str, inset: Inset) -> None:
+        self.add(zone, inset.line)
+        self.record.setdefault("notes", []).append((inset.note.seq, inset.chars))
+
+    def omit(self, first: int, last: int, reason: str) -> None:
+        if first <= last:
+            self.record.setdefault("gaps", []).append((first, last, reason))
+
+    def too_small(self) -> OverBudget:
+        return OverBudget(
+            f"The system text, pins and tools leave no room for the question in a budget of "
+            f"{self.view.rules.budget} tokens. Raise `budget`, retract a pin, or pass fewer tools."
+        )
+
+
+def frame(view: View, tools: Tools | None, sources: Sources) -> Draft:
+    counter = view.rules.counter
+    limit = int(view.rules.budget / view.margin)
+    draft = Draft(view, limit, limit - counter.base, Parts(tools))
+    if tools:
+        draft.record["tools"] = tools.seq
+        draft.room -= tools.tokens
+    if not view.exchanges or not view.exchanges[-1].lines:
+        draft.room -= counter.message(OPENING)
+    pins = [pin.whole(counter) for pin in view.pins]
+    if view.opening or view.rules.system:
+        _add_system(draft, draft.room - sum(pin.line.tokens for pin in pins))
+    for pin in pins:
+        draft.add_note("pins", pin)
+    if draft.room < 0:
+        raise draft.too_small()
+    if view.documents:
+        _add_documents(draft, sources)
+    return draft
+
+
+def usual_room(view: View) -> int:
+    """The room that a frame leaves, near enough to tell whether a fold is due, and with no read."""
+    counter = view.rules.counter
+    room = int(view.rules.budget / view.margin) - counter.base - (view.tools[-1].tokens if view.tools else 0)
+    room -= sum(pin.whole(counter).line.tokens for pin in view.pins)
+    if system := _whole_system(view):
+        room -= system.tokens if system.tokens < room else room // 2
+    return max(room - min(sum(document.tokens for document in view.documents), int(room * DOCUMENT_SHARE)), 0)
+
+
+def _whole_system(view: View) -> Line | None:
+    known: tuple[int, Line | None] | None = view.memo.get("system")
+    if known is None or known[0] != len(view.opening):
+        line = system_line(view.rules.system, view.opening, None, view.rules.counter)
+        view.memo["system"] = known = (len(view.opening), line)
+    return known[1]
+
+
+def _needed(view: View, room: int) -> int:
+    """What the newest turn may claim of `room` before the log's system text and documents."""
+    if not view.exchanges or not (turn := view.exchanges[-1]).lines:
+        return 0
+    question = turn.lines[0].tokens
+    needed = question + min(turn.tokens - question, max(room // 4, _LEAST_ROOM))
+    return needed if needed <= room - _LEAST_ROOM else min(turn.tokens, max(room // 2, _LEAST_ROOM))
+
+
+def _add_system(draft: Draft, room: int) -> None:
+    view, line = draft.view, _whole_system(draft.view)
+    rules, opening = view.rules, view.opening
+    crowds = line and opening and view.exchanges and line.tokens + view.exchanges[-1].tokens > room
+    if (crowds or (line and opening and line.tokens > room)) and not rules.strategy.sends_everything:
+
+        def cost(chars: int | None) -> int:
+            clipped = system_line(rules.system, opening if chars is not None else (), chars, rules.counter)
+            return clipped.tokens if clipped else 0
+
+        free = room - cost(None)
+        allowed = room - _needed(view, free)
+        if line and line.tokens > allowed:
+            # Half the room is a length that holds from turn to turn, and so keeps the prefix.
+            key = f"system within {(tokens := min(allowed, room - free // 2))} {len(opening)}"
+            if (known := view.memo.get("clipped system", ("", None)))[0] != key:
+                view.memo["clipped system"] = known = (key, most_chars(tokens, cost))
+            chars = known[1]
+            for entry in opening:
+                draft.omit(entry.seq, entry.seq, "budget" if chars is None else "shortened")
+            if chars is None:
+                opening = ()
+            else:
+                draft.record["opening_chars"] = chars
+            line = system_line(rules.system, opening, chars, rules.counter)
+    if opening:
+        draft.record["opening"] = [entry.seq for entry in opening]
+    if line:
+        draft.add("system", line)
+
+
+def _add_documents(draft: Draft, sources: Sources) -> None:
+    """The newest document chooses first: whole if it fits, else condensed, else clipped."""
+    view = draft.view
+    if view.rules.strategy.sends_everything:
+        share = draft.room
+    else:
+        share = min(int(draft.room * DOCUMENT_SHARE), draft.room - _needed(view, draft.room))
+    chosen = []
+    for older, document in reversed(list(enumerate(view.documents))):
+        reserved = min(sum(other.tokens + _LEAST_ROOM for other in view.documents[:older]), share // 2)
+        inset = _fit_document(view, document, share - reserved, sources) if share > _LEAST_ROOM else None
+        if inset is None:
+            draft.omit(document.seq, document.seq, "budget")
+            continue
+        if inset.note.seq != document.seq or inset.chars is not None:
+            draft.omit(
+                document.seq, document.seq, "shortened" if inset.note.seq == document.seq else "condensed"
+            )
+        chosen.append(inset)
+        share -= inset.line.tokens
+    for inset in reversed(chosen):
+        draft.add_note("documents", inset)
+
+
+def _fit_document(view: View, document: Document, tokens: int, sources: Sources) -> Inset | None:
+    counter = view.rules.counter
+    if document.condensed and document.tokens + _LEAST_ROOM > tokens:
+        return document.condensed.within(tokens, counter)
+    key = f"document {document.seq}"
+    known: tuple[int, Inset | None] | None = view.memo.get(key)
+    if known is None or known[0] != tokens:
+        inset = sources.document(document.seq).within(tokens, counter)
+        if inset:
+            # The line has all that is sent, so the cache need not hold on to the document.
+            inset.note.text = ""
+        view.memo[key] = known = (tokens, inset)
+    return known[1]

@@ -1,0 +1,44 @@
+"""Messages as callers hand them in: checked, encoded and counted before anything is written."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from foldlog.projections.tokens import text_tokens
+from foldlog.store import formats, payload
+from foldlog.store.errors import InvalidInput
+from foldlog.store.messages import Message
+
+Filter = Callable[[Any], Any]
+"""Rewrites a JSON value before its first write."""
+
+
+@dataclass(slots=True)
+class Incoming:
+    payload: str
+    message: Message
+    tokens: int
+
+
+def take_in(given: Sequence[object], filter: Filter | None = None) -> tuple[list[Incoming], int | None]:
+    """The messages, and the input tokens that a provider's reply among them reports."""
+    batch, usage = [], None
+    for number, one in enumerate(given, 1):
+        try:
+            items, reported = formats.accept(one)
+            batch += [incoming(item, filter) for item in items]
+        except InvalidInput as error:
+            if len(given) == 1:
+                raise
+            raise type(error)(f"Message {number} of {len(given)}: {error}", error.field) from None
+        usage = reported or usage
+    return batch, usage
+
+
+def incoming(item: Any, filter: Filter | None = None) -> Incoming:
+    text = payload.encode(item)
+    if filter:
+        text = payload.encode(filter(item))
+    # Parsed from what is stored, so that it shares nothing with a dict that the caller may change.
+    message = formats.parse(payload.decode(text))
+    return Incoming(text, message, text_tokens(message))

@@ -1,0 +1,132 @@
+"""A prompt: what a model is sent, in any provider's format, and an account of what it leaves out."""
+
+from collections import Counter as Tally
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from foldlog.projections.assemble import Assembled, Parts, drop_stale_thinking
+from foldlog.projections.passages import Passage
+from foldlog.projections.record import Record
+from foldlog.projections.rules import Rules
+from foldlog.store import formats
+from foldlog.store.messages import Format, Json
+
+Fate = Literal["sent", "recalled", "summarised", "left out"]
+# A message with one of these reasons is still sent, in part.
+_PARTIAL = ("shortened", "masked", "format", "reasoning")
+
+
+@dataclass(frozen=True, slots=True)
+class Omission:
+    """The messages from seq `first` to seq `last` were not sent as they are stored."""
+
+    first: int
+    last: int
+    reason: str
+    detail: str | None = None
+
+    def __contains__(self, seq: int) -> bool:
+        return self.first <= seq <= self.last
+
+
+class Prompt:
+    """`seq` is that of its record in the ticket's log; a preview has none."""
+
+    def __init__(
+        self,
+        ticket: str,
+        seq: int | None,
+        rules: Rules,
+        record: Record,
+        parts: Parts,
+        assembled: Assembled,
+        since: int,
+    ) -> None:
+        self.ticket = ticket
+        self.seq = seq
+        self.rules = rules
+        self.record = record
+        self.model = rules.model
+        self.audience = rules.audience
+        self.tokens = record["tokens"]
+        self._parts = parts
+        self._assembled = assembled
+        self._unthought = drop_stale_thinking(assembled, since) if assembled.shaped else []
+
+    def __repr__(self) -> str:
+        return f"<Prompt {self.ticket!r} seq={self.seq} model={self.model!r} tokens={self.tokens}>"
+
+    def to_openai(self) -> list[Json]:
+        """The `messages` of a chat completion."""
+        return formats.render(self._assembled.messages, "openai")
+
+    def to_responses(self) -> list[Json]:
+        """The `input` of a request to the Responses API."""
+        return formats.render(self._assembled.messages, "responses")
+
+    def to_anthropic(self) -> Json:
+        """The `system` and `messages` of a request to Claude, with cache breakpoints."""
+        return formats.render_anthropic(self._assembled.messages, self._assembled.stable)
+
+    def tools(self, format: Format = "openai") -> list[Json]:
+        """The tool definitions that were counted, as `format` spells them."""
+        return formats.render_tools(self._parts.tools.definitions if self._parts.tools else [], format)
+
+    @property
+    def recalled(self) -> Sequence[Passage]:
+        return self._parts.recalled
+
+    @property
+    def exact(self) -> bool:
+        """Whether this is word for word what was recorded. After an erasure it is not."""
+        return self._assembled.digest() == self.record["digest"]
+
+    @property
+    def zones(self) -> dict[str, int]:
+        """The counted tokens in each part of the prompt. One that is shown again has counted nothing."""
+        parts = self._parts
+        zones: Tally[str] = Tally(tools=parts.tools.tokens if parts.tools else 0)
+        for zone, line in parts.lead:
+            zones[zone] += line.tokens
+        zones["recent"] = sum(exchange.tokens for exchange in parts.exchanges)
+        if parts.question:
+            zones["recalled"] = parts.question.tokens - parts.exchanges[-1].lines[0].tokens
+        return dict(+zones)
+
+    @cached_property
+    def omitted(self) -> list[Omission]:
+        """All that was left out or changed, and why, in the order of the log."""
+        gaps = (Omission(*gap) for gap in self.record.get("gaps", ()))
+        return sorted([*gaps, *self._edits()], key=lambda omission: omission.first)
+
+    def fate(self, seq: int) -> Fate:
+        """What became of a message, a pin or a document."""
+        record = self.record
+        missing = next((one for one in self.omitted if seq in one and one.reason not in _PARTIAL), None)
+        insets = (record.get("request", (0, None)), *record.get("notes", ()))
+        apart = [*record.get("opening", ()), *(inset[0] for inset in insets)]
+        if seq in apart or (not missing and any(first <= seq <= last for first, last in record["spans"])):
+            return "sent"
+        if any(passage.seq == seq and passage.conversation is None for passage in self.recalled):
+            return "recalled"
+        digested = any(seq == extract[0] for extract in record.get("extracts", ()))
+        return (
+            "summarised"
+            if digested or (missing and missing.reason in ("summarised", "condensed"))
+            else "left out"
+        )
+
+    def _edits(self) -> Iterator[Omission]:
+        parts = self._parts
+        for seq in self._unthought:
+            yield Omission(seq, seq, "reasoning", "the prompt before it has changed")
+        for exchange in filter(None, (parts.request, *parts.exchanges)):
+            yield from (Omission(seq, seq, "blank") for seq in exchange.unsent)
+            yield from (
+                Omission(entry.seq, entry.seq, entry.cause) for entry in exchange.entries if entry.cause
+            )
+            for line in exchange.lines:
+                for what, where in formats.losses(line.message):
+                    yield Omission(line.seq, line.seq, "format", f"{what}, in {' and '.join(where)}")

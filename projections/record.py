@@ -1,0 +1,40 @@
+"""A prompt's record: references and a digest, never a copy of the text."""
+
+from typing import NotRequired, TypedDict
+
+
+class Record(TypedDict):
+    """The payload of a `prompt` event. The event's label names the policy, as `channel:version`.
+
+    A `[seq, chars]` pair is an event sent whole (`chars` is null) or clipped to that many characters.
+    """
+
+    tokens: int
+    spans: list[list[int]]
+    """The recent messages, as `[first, last]` runs of whole exchanges."""
+    lines: int
+    digest: str
+    """Over the marks of the tools and of each of the `lines` messages."""
+    counted: NotRequired[int]
+    """The tokens before the safety margin, where the model's tokenizer is not public."""
+    tools: NotRequired[int]
+    opening: NotRequired[list[int]]
+    opening_chars: NotRequired[int]
+    notes: NotRequired[list[tuple[int, int | None]]]
+    """Pins, documents and condensed documents."""
+    request: NotRequired[tuple[int, int | None]]
+    summary: NotRequired[tuple[int, int | None]]
+    extracts: NotRequired[list[tuple[int, int, int]]]
+    """The provisional digest, as `[seq, start, end]`."""
+    recalled: NotRequired[list[tuple[int, int, int, float, int | None]]]
+    """`[seq, start, end, score, conversation]`."""
+    edits: NotRequired[list[tuple[int, str, int | None]]]
+    """Messages within the spans that were withheld or changed, as `[seq, cause, chars]`."""
+    mask: NotRequired[int]
+    """Bulky tool results were masked in the exchanges that end at or before this."""
+    gaps: NotRequired[list[tuple[int, int, str]]]
+    """What was left out around the spans, as `[first, last, reason]`."""
+    cut: NotRequired[int]
+    """Where the recent messages begin, if any before them were left out."""
+    since: NotRequired[int]
+    """From this prompt on, each began with the one before. Claude's earlier thinking was dropped."""

@@ -1,0 +1,118 @@
+"""Showing a recorded prompt again. No strategy or tokenizer runs, so a change to either can't alter it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from foldlog.projections import versions
+from foldlog.projections.assemble import Parts, assemble, system_line
+from foldlog.projections.entries import ERASED, Entry
+from foldlog.projections.exchanges import Exchange, extend
+from foldlog.projections.notes import Note
+from foldlog.projections.passages import Passage, digest_line, recall_line
+from foldlog.projections.prompt import Prompt
+from foldlog.projections.record import Record
+from foldlog.projections.rules import Rules
+from foldlog.projections.view import Tools
+from foldlog.store import payload, read
+from foldlog.store.errors import NotFound
+from foldlog.store.events import Row
+from foldlog.store.formats import parse
+from foldlog.store.heads import Head
+from foldlog.store.tables import events
+
+
+def find_prompt(conn: Connection, head: Head, seq: int) -> Row:
+    """The prompt at `seq`, or the one that the reply at `seq` answers."""
+    row = read.row_at(conn, head.id, seq)
+    if row.kind == "message" and row.ref:
+        row = read.row_at(conn, head.id, row.ref)
+    if row.kind != "prompt":
+        raise NotFound(
+            f"Event {seq} is a {row.kind}, not a recorded prompt or a reply stored with `reply_to`."
+        )
+    if row.payload is None:
+        raise NotFound(f"The record of the prompt at {row.seq} was erased.")
+    return row
+
+
+def replay(conn: Connection, head: Head, row: Row) -> Prompt:
+    record: Record = payload.decode(row.payload or "")
+    channel, _, version = (row.label or "").rpartition(":")
+    rules = Rules(channel, int(version), versions.get(conn, head.tenant, channel, int(version)).policy)
+    insets = [*record.get("notes", ()), *filter(None, (record.get("request"), record.get("summary")))]
+    apart = read.rows_at(conn, head.id, [record.get("tools", 0), *record.get("opening", ()), *dict(insets)])
+
+    parts = Parts(Tools.of(apart[record["tools"]], None) if "tools" in record else None)
+    opening = [Entry.of(apart[seq], None) for seq in record.get("opening", ())]
+    if system := system_line(rules.system, opening, record.get("opening_chars"), None):
+        parts.lead.append(("system", system))
+    for seq, chars in insets:
+        if apart[seq].kind == "message":
+            entry = Entry.of(apart[seq], None)
+            parts.request = Exchange([entry if chars is None else entry.shortened(chars, None)], None)
+            parts.lead += [("first request", line) for line in parts.request.lines]
+        else:
+            parts.lead.append((apart[seq].kind, Note.of(apart[seq]).inset(chars, None).line))
+    if "extracts" in record:
+        parts.lead.append(("digest", digest_line(quote(conn, head, record["extracts"]), None)))
+    parts.exchanges = [
+        one for first, last in record["spans"] for one in _span(conn, head, record, first, last)
+    ]
+    if "recalled" in record:
+        parts.recalled = quote(conn, head, record["recalled"])
+        parts.question = recall_line(parts.exchanges[-1].lines[0], parts.recalled, None)
+    return Prompt(head.name, row.seq, rules, record, parts, assemble(parts), record.get("since", row.seq))
+
+
+def quote(conn: Connection, head: Head, references: Iterable[Sequence[Any]]) -> list[Passage]:
+    """Read the passages that a record refers to."""
+    passages = [Passage(*reference) for reference in references]
+    wanted: defaultdict[int, defaultdict[int, list[Passage]]] = defaultdict(lambda: defaultdict(list))
+    for passage in passages:
+        passage.text = ERASED
+        wanted[passage.conversation or head.id][passage.seq].append(passage)
+    time = func.coalesce(events.c.source_at, events.c.recorded_at).label("time")
+    for conversation, by_seq in wanted.items():
+        where = (
+            events.c.tenant == head.tenant,
+            events.c.conversation == conversation,
+            events.c.seq.in_(by_seq),
+        )
+        for row in conn.execute(select(*read.ROW_COLUMNS, time).where(*where)):
+            text = None
+            if row.payload is not None:
+                data = payload.decode(row.payload)
+                text = parse(data).text if row.kind == "message" else data["text"]
+            for passage in by_seq[row.seq]:
+                passage.role = row.label if row.kind == "message" else row.kind
+                passage.time = row.time
+                if text is not None:
+                    passage.text, passage.salt = text[passage.start : passage.end], row.salt
+    return passages
+
+
+def _span(conn: Connection, head: Head, record: Record, first: int, last: int) -> list[Exchange]:
+    edits = {seq: (cause, chars) for seq, cause, chars in record.get("edits", ())}
+
+    def entry(row: Row) -> Entry:
+        cause = edits.get(row.seq, ("", None))[0]
+        if cause == "internal" or cause == "retracted":
+            return Entry(row.seq, None, cause=cause)
+        return Entry.of(row, None)
+
+    def edited(one: Entry) -> Entry:
+        cause, chars = edits.get(one.seq, ("", None))
+        if chars is not None:
+            return one.shortened(chars, None)
+        return one.dropped() if cause == "budget" else one.masked(None) if cause == "masked" else one
+
+    rows = read.rows(conn, head.id, events.c.kind == "message", events.c.seq <= last, after=first - 1)
+    return [
+        exchange.masked(None)
+        if exchange.last <= record.get("mask", 0)
+        else Exchange([edited(one) for one in exchange.entries], None)
+        for exchange in extend((), map(entry, rows), None)
+    ]

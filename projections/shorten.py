@@ -1,0 +1,83 @@
+"""Shortening text and messages, always with a visible mark.
+
+Cuts are in characters, so that a recorded prompt can be shown again without a tokenizer.
+"""
+
+import json
+import re
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+
+from foldlog.store.messages import Call, Media, Message, Opaque, Part, Result, Text
+
+MASK = Text("[result left out]")
+# A shorter result would hardly shrink.
+_WORTH_MASKING = 120
+# No real text averages more characters to a token, so a search need not look further.
+_LONGEST_TOKEN = 12
+# A cut moves out of a word of up to this length: half an order number would be a wrong one.
+_LONGEST_WORD = 40
+_LAST_WORD = re.compile(rf"(?<=\s)\S{{0,{_LONGEST_WORD}}}\Z")
+_FIRST_WORD = re.compile(rf"\S{{0,{_LONGEST_WORD}}}(?=\s)")
+
+
+def clip(text: str, chars: int) -> str:
+    """Keep at most `chars` characters, from the start and the end: a question is usually at one of them."""
+    if len(text) <= chars:
+        return text
+    end, start = chars - chars // 3, len(text) - chars // 3
+    if split := _LAST_WORD.search(text, max(end - _LONGEST_WORD, 0), end):
+        end = split.start()
+    if split := _FIRST_WORD.match(text, start):
+        start = split.end()
+    return f"{text[:end]}[… {start - end} characters left out …]{text[start:]}"
+
+
+def shorten(message: Message, chars: int) -> Message:
+    """Clip each text of the message, and drop what can't be clipped."""
+    return replace(message, parts=_shorten(message.parts, chars))
+
+
+def _shorten(parts: tuple[Part, ...], chars: int) -> tuple[Part, ...]:
+    texts = [part.text for part in parts if isinstance(part, Text)]
+    texts += dict.fromkeys(f"[{part.kind} left out]" for part in parts if isinstance(part, Media))
+    kept: list[Part] = [Text(clip("\n".join(texts), chars))] if texts else []
+    for part in parts:
+        if isinstance(part, Call) and len(part.arguments) > chars:
+            arguments = json.dumps({"shortened": clip(part.arguments, chars)}, ensure_ascii=False)
+            kept.append(replace(part, arguments=arguments))
+        elif isinstance(part, Call):
+            kept.append(part)
+        elif isinstance(part, Result):
+            inner = tuple(text for text in _shorten(part.parts, chars) if isinstance(text, Text))
+            kept.append(replace(part, parts=inner))
+    return tuple(kept)
+
+
+def mask(message: Message) -> Message:
+    """Replace bulky results with a stub. Without any, the message comes back as it is."""
+    if message.role != "tool" or not any(map(_bulky, message.parts)):
+        return message
+    parts = (
+        replace(part, parts=(MASK,)) if isinstance(part, Result) and _bulky(part) else part
+        for part in message.parts
+    )
+    return replace(message, parts=tuple(parts))
+
+
+def _bulky(part: Part) -> bool:
+    return isinstance(part, Result) and (
+        any(isinstance(inner, Media | Opaque) for inner in part.parts)
+        or sum(len(inner.text) for inner in part.parts if isinstance(inner, Text)) > _WORTH_MASKING
+    )
+
+
+def most_chars(tokens: int, cost: Callable[[int], int], least: int = 0) -> int | None:
+    """The largest cut whose `cost` is within `tokens`, or None if not even `least` is."""
+    if cost(least) > tokens:
+        return None
+    # Steps of about one percent keep the search short. Cost is not strictly monotonic, but whatever
+    # bisection returns here has been tried and found to fit.
+    cuts = range(least, max(tokens * _LONGEST_TOKEN, least + 1), max(tokens // 32, 1))
+    return cuts[max(bisect_left(cuts, True, lo=1, key=lambda chars: cost(chars) > tokens) - 1, 0)]

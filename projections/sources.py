@@ -1,0 +1,79 @@
+"""The reads that a prompt may need beyond its view: a document's text, a gap to bridge, passages to recall."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection
+
+from foldlog.projections.exchanges import Exchange
+from foldlog.projections.extracts import provisional
+from foldlog.projections.notes import Note
+from foldlog.projections.passages import Passage
+from foldlog.projections.recall.settings import RecallSettings
+from foldlog.projections.view import View
+from foldlog.store import payload, read
+from foldlog.store.database import Database
+from foldlog.store.formats import parse
+from foldlog.store.heads import Head
+from foldlog.store.messages import Message
+from foldlog.store.tables import events
+
+# A digest reads this many messages from each end of its gap, which bounds its time.
+GAP_END = 100
+
+
+@dataclass(slots=True)
+class Sources:
+    db: Database
+    conn: Connection
+    head: Head
+    """The stored head. A view may be ahead of it, by messages that are not stored yet."""
+    cache: dict[str, Any]
+    """The client's, for all its tickets. It is dropped on any erasure."""
+
+    def document(self, seq: int) -> Note:
+        return Note.of(read.row_at(self.conn, self.head.id, seq))
+
+    def extracts(self, view: View, first: int, last: int, skip: int | None, tokens: int) -> list[Passage]:
+        """The gist of the messages from `first` to `last`, but for `skip`, in about `tokens` tokens."""
+        found = self._gap(view, first, last)
+        chosen = provisional([(seq, found[seq][0]) for seq in sorted(found) if seq != skip], tokens)
+        return [
+            Passage(
+                seq,
+                start,
+                end,
+                text=found[seq][0].text[start:end],
+                role=found[seq][0].role,
+                salt=found[seq][1],
+            )
+            for seq, start, end in chosen
+        ]
+
+    def recall(
+        self, view: View, settings: RecallSettings, sent: Sequence[Exchange], room: int
+    ) -> list[Passage]:
+        """Passages that bear on the newest of the `sent` exchanges, and that `room` tokens can quote."""
+        return []
+
+    def _gap(self, view: View, first: int, last: int) -> dict[int, tuple[Message, bytes]]:
+        known: dict[int, tuple[Message, bytes]] = view.memo.get("gap", {})
+        # The view has the newest, some of which are not stored yet.
+        found = {
+            entry.seq: (entry.message, entry.salt)
+            for exchange in view.exchanges
+            for entry in exchange.entries
+            if entry.message and first <= entry.seq <= last
+        }
+        if first < view.start:
+            where = (events.c.kind == "message", events.c.seq < min(last + 1, view.start))
+            for from_end in (False, True):
+                seen = read.visible(view.rules.audience)
+                page = read.page(self.head.id, first - 1, *where, seen, limit=GAP_END, from_end=from_end)
+                for row in read.rows_of(self.conn, page):
+                    if row.payload and row.salt:
+                        found[row.seq] = known.get(row.seq) or (parse(payload.decode(row.payload)), row.salt)
+        seqs = sorted(found)
+        view.memo["gap"] = ends = {seq: found[seq] for seq in seqs[:GAP_END] + seqs[-GAP_END:]}
+        return ends

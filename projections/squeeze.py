@@ -1,0 +1,87 @@
+"""Fitting one exchange that is larger than the budget. Its question gives way last."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from foldlog.projections.entries import Entry
+from foldlog.projections.exchanges import Exchange
+from foldlog.projections.shorten import most_chars
+from foldlog.projections.tokens import Counter
+
+# A result cut shorter than this says nothing.
+_LEAST_CHARS = 60
+
+
+def squeeze(exchange: Exchange, room: int, counter: Counter) -> Exchange | None:
+    """Mask older results, drop older tool rounds, shorten the newest, and then the question.
+
+    None if even a few words of the question don't fit.
+    """
+    if exchange.tokens <= room:
+        return exchange
+    entries = list(exchange.entries)
+    question = [entries.pop(0)] if entries[0].role == "user" else []
+    older = _rounds(entries)[:-1]
+    steps = 2 * len(older)
+
+    def cost(*parts: Sequence[Entry]) -> int:
+        return Exchange([entry for part in parts for entry in part], counter).tokens
+
+    def thinned(step: int) -> list[Entry]:
+        masked, dropped = set().union(*older[:step]), set().union(*older[: max(step - len(older), 0)])
+        return [
+            entry.dropped()
+            if entry.seq in dropped
+            else entry.masked(counter)
+            if entry.seq in masked
+            else entry
+            for entry in entries
+        ]
+
+    def clipped(part: Sequence[Entry], chars: int) -> list[Entry]:
+        return [entry if entry.cause else entry.shortened(chars, counter) for entry in part]
+
+    def fit(kept: Sequence[Entry], rest: Sequence[Entry]) -> Exchange | None:
+        if cost(kept, rest) > room:
+            chars = most_chars(room, lambda chars: cost(kept, clipped(rest, chars)), _LEAST_CHARS)
+            if chars is None:
+                return None
+            rest = clipped(rest, chars)
+        return Exchange([*kept, *rest], counter)
+
+    def question_within(tokens: int, rest: Sequence[Entry] = ()) -> list[Entry] | None:
+        if not question or cost(question, rest) <= tokens:
+            return question
+        chars = most_chars(tokens, lambda chars: cost(clipped(question, chars), rest))
+        return None if chars is None else clipped(question, chars)
+
+    # If the newest round must be shortened anyway, the older ones keep a quarter of the room.
+    leanest = cost(question, thinned(steps))
+    goal = room if leanest <= room else leanest + room // 4
+    step = bisect_left(range(steps), True, key=lambda step: cost(question, thinned(step)) <= goal)
+    options = [thinned(step), thinned(steps)]
+    for rest in options:
+        if fitted := fit(question, rest):
+            return fitted
+    for rest in options:
+        share = max(room // 2, room - cost(question, rest) + sum(entry.tokens for entry in question))
+        if (short := question_within(share)) and (fitted := fit(short, rest)):
+            return fitted
+    # Too many steps to name even: keep the customer's other messages if possible, else the question alone.
+    spoken = [entry if entry.role == "user" else entry.dropped() for entry in entries]
+    nothing = [entry.dropped() for entry in entries]
+    short = question_within(room, nothing)
+    return None if short is None else fit(short, spoken) or fit(short, nothing)
+
+
+def _rounds(entries: Sequence[Entry]) -> list[set[int]]:
+    """The seqs of each step that the agent took: what it said or called, and the results."""
+    rounds: list[set[int]] = []
+    previous = None
+    for entry in entries:
+        if entry.role in ("assistant", "tool"):
+            if not rounds or entry.role == "assistant" != previous:
+                rounds.append(set())
+            rounds[-1].add(entry.seq)
+        previous = entry.role or previous
+    return rounds

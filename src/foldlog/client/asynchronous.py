@@ -1,0 +1,72 @@
+"""The asynchronous client: the same methods, run by the same code, on an asynchronous pool."""
+
+from collections.abc import Generator
+from typing import Any, Self
+
+from foldlog.client.awaiting import awaited, iterated
+from foldlog.client.log import Log
+from foldlog.client.ticket import Ticket
+
+
+class AsyncTicket:
+    def __init__(self, sync: Ticket) -> None:
+        self.sync = sync
+        self.id = sync.id
+
+    append = awaited(Ticket.append)
+    prompt = awaited(Ticket.prompt)
+    preview = awaited(Ticket.preview)
+    sent = awaited(Ticket.sent)
+    history = iterated(Ticket.history)
+    messages = iterated(Ticket.messages)
+    pin = awaited(Ticket.pin)
+    attach = awaited(Ticket.attach)
+    retract = awaited(Ticket.retract)
+    move = awaited(Ticket.move)
+    set_attributes = awaited(Ticket.set_attributes)
+    attributes = awaited(Ticket.attributes)
+    record = awaited(Ticket.record)
+    info = awaited(Ticket.info)
+
+
+class AsyncLog:
+    """From `foldlog.connect_async`, which may be awaited or used in `async with`."""
+
+    def __init__(self, sync: Log) -> None:
+        self.sync = sync
+        self.tenant = sync.tenant
+        self.actor = sync.actor
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def conversation(
+        self, id: str, *, channel: str | None = None, customer: str | None = None
+    ) -> AsyncTicket:
+        return AsyncTicket(self.sync.conversation(id, channel=channel, customer=customer))
+
+    def acting_as(self, actor: str | None) -> "AsyncLog":
+        return AsyncLog(self.sync.acting_as(actor))
+
+    def for_tenant(self, tenant: str) -> "AsyncLog":
+        return AsyncLog(self.sync.for_tenant(tenant))
+
+    close = awaited(Log.close)
+    migrate = awaited(Log.migrate)
+    tickets = iterated(Log.tickets)
+    set_policy = awaited(Log.set_policy)
+    policy = awaited(Log.policy)
+    policies = awaited(Log.policies)
+    policy_history = awaited(Log.policy_history)
+    rollback_policy = awaited(Log.rollback_policy)
+    catch_up = awaited(Log.catch_up)
+    rebuild = awaited(Log.rebuild)
+    status = awaited(Log.status)
+    failures = awaited(Log.failures)
+    retry = awaited(Log.retry)

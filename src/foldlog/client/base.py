@@ -1,0 +1,82 @@
+"""What a log and a ticket hold. Each area of the client adds its methods to these."""
+
+from collections.abc import Callable
+from copy import copy
+from datetime import datetime
+from typing import Self, TypeVar
+
+from sqlalchemy import Connection
+
+from foldlog.projections.commit import Address
+from foldlog.projections.tickets import Tickets
+from foldlog.projections.turns import Origin
+from foldlog.store import heads
+from foldlog.store.database import Database
+from foldlog.store.errors import InvalidInput
+from foldlog.store.events import check_time
+from foldlog.store.heads import Head
+from foldlog.store.names import check_name
+
+T = TypeVar("T")
+
+
+def optional_name(name: str | None, field: str) -> str | None:
+    return None if name is None else check_name(name, field)
+
+
+class LogBase:
+    def __init__(self, tickets: Tickets, actor: str | None) -> None:
+        self._tickets = tickets
+        self.db = tickets.db
+        self.tenant = tickets.tenant
+        self.actor = optional_name(actor, "actor")
+
+    def acting_as(self, actor: str | None) -> Self:
+        """The same log, with `actor` on all that it writes. It shares this one's connections and cache."""
+        other = copy(self)
+        other.actor = optional_name(actor, "actor")
+        return other
+
+    def _at_length(self, work: Callable[[Database], T]) -> T:
+        """Run something long. Under an event loop it gets a thread, and connections of its own."""
+        if not self.db.engine.dialect.is_async:
+            return work(self.db)
+
+        def apart() -> T:
+            db = Database(self.db.url)
+            try:
+                return work(db)
+            finally:
+                db.close()
+
+        return self.db.offload(apart)
+
+
+class TicketBase:
+    def __init__(self, log: LogBase, id: str, channel: str | None, customer: str | None) -> None:
+        self._log = log
+        self._tickets = log._tickets
+        self._db = log.db
+        self._address = Address(
+            check_name(id, "ticket id"),
+            optional_name(channel, "channel"),
+            optional_name(customer, "customer"),
+        )
+        self.id = id
+
+    def __repr__(self) -> str:
+        return f"<Ticket {self.id!r}>"
+
+    def _find(self, conn: Connection) -> Head | None:
+        if head := heads.find(conn, self._log.tenant, self.id):
+            self._address.check(head)
+        return head
+
+    def _head(self, conn: Connection) -> Head:
+        return self._find(conn) or heads.get(conn, self._log.tenant, self.id)
+
+    def _origin(self, key: str | None = None, actor: str | None = None, at: datetime | None = None) -> Origin:
+        if key is not None and not (isinstance(key, str) and key):
+            raise InvalidInput("The key must be a string that is not empty.", "key")
+        actor = self._log.actor if actor is None else check_name(actor, "actor")
+        return Origin(key, actor, None if at is None else check_time(at, "source_at"))

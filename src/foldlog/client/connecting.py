@@ -1,0 +1,60 @@
+"""Opening a log: on a URL, on the application's engine, or on the embedded database."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from sqlalchemy import URL, Engine
+
+from foldlog.client.asynchronous import AsyncLog
+from foldlog.client.log import Log
+from foldlog.projections.tickets import Tickets
+from foldlog.settings import Settings
+from foldlog.store.database import Database
+from foldlog.store.errors import InvalidInput
+from foldlog.store.names import check_name
+from foldlog.workers.hints import Hints
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncEngine
+
+
+def connect(
+    url: str | URL | Engine | None = None, tenant: str = "default", *, actor: str | None = None
+) -> Log:
+    """Open the store at `url`, else at FOLDLOG_DATABASE_URL, else the embedded one in FOLDLOG_HOME.
+
+    `url` may be the application's own engine. `actor` is recorded on all that this log writes.
+    """
+    return _open(url, tenant, actor, asynchronous=False)
+
+
+def connect_async(
+    url: str | URL | AsyncEngine | None = None, tenant: str = "default", *, actor: str | None = None
+) -> AsyncLog:
+    """As `connect`, for asyncio."""
+    return AsyncLog(_open(getattr(url, "sync_engine", url), tenant, actor, asynchronous=True))
+
+
+def _open(target: object, tenant: str, actor: str | None, *, asynchronous: bool) -> Log:
+    check_name(tenant, "tenant")
+    settings = Settings()
+    closers: list[Callable[[], None]] = []
+    if target is None and (target := settings.database_url) is None:
+        from foldlog import embedded
+
+        running = embedded.start()
+        target = running.url
+        closers.append(running.close)
+    if isinstance(target, URL):
+        target = target.render_as_string(hide_password=False)
+    if not (
+        isinstance(target, str) or (isinstance(target, Engine) and target.dialect.is_async == asynchronous)
+    ):
+        raise InvalidInput(
+            "Pass a database URL, or an Engine to `connect` and an AsyncEngine to `connect_async`."
+        )
+    db = Database(target, asynchronous=asynchronous)
+    hints = Hints(db.url, settings.broker_url)
+    return Log(Tickets(db, tenant, hints.send), actor, settings.broker_url, [hints.close, db.close, *closers])

@@ -1,0 +1,166 @@
+"""A log: one tenant's tickets and policies in one store."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from foldlog.client.base import LogBase, optional_name
+from foldlog.client.ticket import Ticket
+from foldlog.projections import rebuild, versions
+from foldlog.projections.policy import Policy
+from foldlog.projections.tickets import Tickets
+from foldlog.projections.versions import PolicyVersion
+from foldlog.store import heads, listing, schema
+from foldlog.store.errors import NotFound
+from foldlog.store.events import check_number
+from foldlog.store.listing import TicketInfo
+from foldlog.store.names import check_name
+
+if TYPE_CHECKING:
+    from foldlog.workers.status import Failure, Status
+
+
+class Log(LogBase):
+    """From `foldlog.connect`. It is safe to share between threads, and to use after a fork."""
+
+    def __init__(
+        self,
+        tickets: Tickets,
+        actor: str | None = None,
+        broker_url: str | None = None,
+        closers: Sequence[Callable[[], None]] = (),
+    ) -> None:
+        super().__init__(tickets, actor)
+        self.broker_url = broker_url
+        self._closers = closers
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._tickets.forget()
+        for close in self._closers:
+            close()
+
+    def for_tenant(self, tenant: str) -> Log:
+        """Another tenant's log on the same connections. Keep it: it has a cache of its own."""
+        ours = self._tickets
+        return Log(
+            Tickets(self.db, check_name(tenant, "tenant"), ours.on_due, ours.filter),
+            self.actor,
+            self.broker_url,
+        )
+
+    def migrate(self) -> None:
+        """Bring the database's schema up to date."""
+        from foldlog.workers.broker import install_broker
+
+        self._at_length(schema.migrate)
+        if self.broker_url is None:
+            self._at_length(install_broker)
+
+    def conversation(self, id: str, *, channel: str | None = None, customer: str | None = None) -> Ticket:
+        """A handle on a ticket. `channel` applies when it is created; another `customer` later is an error."""
+        return Ticket(self, id, channel, customer)
+
+    def tickets(
+        self, *, channel: str | None = None, customer: str | None = None, after: str | None = None
+    ) -> Iterator[TicketInfo]:
+        """The most recently active first."""
+        channel, customer = optional_name(channel, "channel"), optional_name(customer, "customer")
+        return listing.tickets(self.db, self.tenant, channel, customer, after)
+
+    def set_policy(
+        self,
+        channel: str,
+        policy: Policy | Mapping[str, Any],
+        *,
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> PolicyVersion:
+        """Add a version of the channel's policy. It holds from the next turn, in every process."""
+        with self.db.transaction() as conn:
+            actor = optional_name(actor, "actor") or self.actor
+            version, changed = versions.add(conn, self.tenant, channel, policy, actor, note)
+        if changed:
+            rebuild.after_policy_change(self.db, self.tenant, channel)
+            self.retry()  # The change may be what failed folds were waiting for.
+        return version
+
+    def policy(self, channel: str = heads.DEFAULT_CHANNEL, version: int | None = None) -> PolicyVersion:
+        """One version of a channel's policy; without `version`, the policy that governs the channel now."""
+        check_name(channel, "channel")
+        with self.db.connect() as conn:
+            if version is None:
+                rules = versions.rules_for(conn, self.tenant, channel)
+                channel, version = rules.channel, rules.version or 0
+            return versions.get(conn, self.tenant, channel, check_number(version, "version"))
+
+    def policies(self) -> list[PolicyVersion]:
+        """The policy in force on each channel that has one."""
+        with self.db.connect() as conn:
+            return versions.newest(conn, self.tenant)
+
+    def policy_history(self, channel: str) -> list[PolicyVersion]:
+        """Every version, oldest first, with who changed what."""
+        with self.db.connect() as conn:
+            return versions.history(conn, self.tenant, check_name(channel, "channel"))
+
+    def rollback_policy(
+        self, channel: str, version: int | None = None, *, actor: str | None = None
+    ) -> PolicyVersion:
+        """Put an earlier version back in force, as a new one. Without `version`, the one before the newest."""
+        if version is None and (version := len(self.policy_history(channel)) - 1) < 1:
+            raise NotFound(f"The channel {channel!r} has no earlier policy to go back to. Set a new one.")
+        earlier = self.policy(channel, version)
+        return self.set_policy(channel, earlier.policy, actor=actor, note=f"Rolled back to version {version}")
+
+    def catch_up(self) -> int:
+        """Do all due work now, by the code that workers run. Returns the number of jobs done here."""
+        from foldlog.workers.execute import catch_up
+
+        return self._at_length(lambda db: catch_up(db, self.tenant))
+
+    def rebuild(
+        self, *, channel: str | None = None, ticket: str | None = None, paid: bool = False, wait: bool = True
+    ) -> int:
+        """Drop views and build them again; returns the number of tickets.
+
+        Stored summaries are reused. A paid summariser is called for missing ones only if `paid` is set.
+        Without `wait`, the work is left to the workers.
+        """
+        channel, ticket = optional_name(channel, "channel"), optional_name(ticket, "ticket id")
+        count = rebuild.from_scratch(self.db, self.tenant, channel, ticket, paid)
+        self._tickets.forget()
+        self.retry()
+        if wait:
+            self.catch_up()
+        return count
+
+    def status(self) -> Status:
+        """How much work is due, running or failed, and whether a worker is alive."""
+        from foldlog.workers.status import status
+
+        return status(self.db, self.tenant)
+
+    def failures(self) -> list[Failure]:
+        """The jobs whose last attempt failed, and why."""
+        from foldlog.workers.status import failures
+
+        return failures(self.db, self.tenant)
+
+    def retry(self, ticket: str | None = None) -> int:
+        """Make failed jobs due again, and return how many."""
+        from foldlog.workers.status import retry
+
+        conversation = None
+        if ticket is not None:
+            with self.db.connect() as conn:
+                conversation = heads.get(conn, self.tenant, check_name(ticket, "ticket id")).id
+        count = retry(self.db, self.tenant, conversation)
+        self._tickets.on_due()
+        return count

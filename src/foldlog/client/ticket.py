@@ -1,0 +1,181 @@
+"""A ticket: one conversation's log, and the prompts that are built from it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement
+
+from foldlog.client.base import TicketBase, optional_name
+from foldlog.projections import changes, turns
+from foldlog.projections.prompt import Prompt
+from foldlog.projections.replay import find_prompt, replay
+from foldlog.projections.turns import Stored
+from foldlog.store import formats, listing, read
+from foldlog.store.events import Audience, Event, check_audience, check_number
+from foldlog.store.listing import TicketInfo
+from foldlog.store.messages import Format, Json
+
+
+class Ticket(TicketBase):
+    """A handle, from `log.conversation`. The ticket is created by its first write."""
+
+    def append(
+        self,
+        *messages: object,
+        key: str | None = None,
+        audience: Audience | None = None,
+        reply_to: Prompt | int | None = None,
+        only_if_current: bool = False,
+        usage: int | None = None,
+        actor: str | None = None,
+        source_at: datetime | None = None,
+    ) -> Stored:
+        """Store all of the messages or none. They are dicts or SDK objects, in any of the three formats.
+
+        A repeated `key` stores nothing. A reply takes the audience of its prompt, `reply_to`; with
+        `only_if_current` it raises `StaleReply` if the ticket has moved on since. `usage` is the input
+        tokens that the provider reported, which a whole SDK response brings with it.
+        """
+        return turns.append(
+            self._tickets,
+            self._address,
+            messages,
+            self._origin(key, actor, source_at),
+            None if audience is None else check_audience(audience),
+            reply_to
+            if reply_to is None or isinstance(reply_to, Prompt)
+            else check_number(reply_to, "reply_to"),
+            only_if_current,
+            None if usage is None else check_number(usage, "usage"),
+        )
+
+    def prompt(
+        self,
+        *new: object,
+        channel: str | None = None,
+        tools: list[Json] | None = None,
+        key: str | None = None,
+        actor: str | None = None,
+        source_at: datetime | None = None,
+    ) -> Prompt:
+        """Store `new`, build the prompt and record it, in one commit.
+
+        `channel` borrows that channel's policy, whose audience `new` then takes. A repeated `key` gives the
+        prompt that it gave before. If no prompt can be built, `new` is stored all the same.
+        """
+        origin = self._origin(key, actor, source_at)
+        return turns.prompt(
+            self._tickets, self._address, new, origin, optional_name(channel, "channel"), tools
+        )
+
+    def preview(
+        self, *new: object, channel: str | None = None, tools: list[Json] | None = None, **policy_changes: Any
+    ) -> Prompt:
+        """Build the prompt, under a changed policy if you like, and write nothing."""
+        channel = optional_name(channel, "channel")
+        return turns.preview(self._tickets, self._address, new, policy_changes, channel, tools)
+
+    def sent(self, seq: int) -> Prompt:
+        """A recorded prompt, exactly as it was sent. `seq` is its own, or that of its reply."""
+        with self._db.connect() as conn:
+            head = self._head(conn)
+            return replay(conn, head, find_prompt(conn, head, check_number(seq, "seq")))
+
+    def history(
+        self,
+        *,
+        after: int = 0,
+        until: int | datetime | None = None,
+        kinds: Sequence[str] | None = None,
+        audience: Audience = "internal",
+    ) -> Iterator[Event]:
+        """Every event, in order. `until` reads the ticket as of a seq or a time."""
+        return self._events(check_number(after, "after"), *read.bounds(kinds, until, audience))
+
+    def messages(
+        self,
+        format: Format = "openai",
+        *,
+        until: int | datetime | None = None,
+        audience: Audience = "internal",
+        retracted: bool = True,
+    ) -> Iterator[Json]:
+        """The stored messages: as they were given if that was in `format`, else translated.
+
+        For a transcript to show a customer, pass `audience="customer", retracted=False`.
+        """
+        where = read.bounds(["message"], until, audience) + ([] if retracted else [~read.retracted(until)])
+        return formats.convert((event.data for event in self._events(0, *where) if not event.erased), format)
+
+    def pin(
+        self, text: str, *, audience: Audience = "customer", key: str | None = None, actor: str | None = None
+    ) -> Stored:
+        """Add a fact that every prompt keeps, until it is retracted."""
+        return changes.pin(
+            self._tickets, self._address, text, check_audience(audience), self._origin(key, actor)
+        )
+
+    def attach(
+        self,
+        name: str,
+        text: str,
+        *,
+        audience: Audience = "customer",
+        key: str | None = None,
+        actor: str | None = None,
+    ) -> Stored:
+        """Store a document whole. Prompts carry it if it is short, and else what workers condense it to."""
+        origin = self._origin(key, actor)
+        return changes.attach(self._tickets, self._address, name, text, check_audience(audience), origin)
+
+    def retract(
+        self,
+        seq: int,
+        *,
+        through: int | None = None,
+        reason: str | None = None,
+        key: str | None = None,
+        actor: str | None = None,
+    ) -> Stored:
+        """Drop a message, pin or document (or all up to `through`) from prompts and summaries. The log keeps it."""
+        first, last = check_number(seq, "seq"), check_number(seq if through is None else through, "through")
+        return changes.retract(self._tickets, self._address, first, last, reason, self._origin(key, actor))
+
+    def move(self, channel: str, *, actor: str | None = None) -> None:
+        """Put the ticket under another channel's policy, from its next prompt on."""
+        changes.move(self._tickets, self._address, channel, self._origin(None, actor))
+
+    def set_attributes(self, attributes: Mapping[str, Any], *, actor: str | None = None) -> Stored:
+        """Label the ticket, for search. None removes an attribute. Prompts don't see them."""
+        return changes.set_attributes(self._tickets, self._address, attributes, self._origin(None, actor))
+
+    def attributes(self) -> dict[str, Any]:
+        changed = (event.data or {} for event in self.history(kinds=["attributes"]))
+        merged = {name: value for data in changed for name, value in data.items()}
+        return {name: value for name, value in merged.items() if value is not None}
+
+    def record(
+        self,
+        kind: str,
+        data: Any = None,
+        *,
+        audience: Audience = "internal",
+        key: str | None = None,
+        actor: str | None = None,
+        source_at: datetime | None = None,
+    ) -> Stored:
+        """Add an event of your own kind, such as `escalated`. Prompts don't see it."""
+        origin = self._origin(key, actor, source_at)
+        return changes.record(self._tickets, self._address, kind, data, check_audience(audience), origin)
+
+    def info(self) -> TicketInfo:
+        """Its channel, customer and size. Raises `NotFound` if nothing was ever written to it."""
+        with self._db.connect() as conn:
+            return listing.describe(conn, self._head(conn).id)
+
+    def _events(self, after: int, *where: ColumnElement[bool]) -> Iterator[Event]:
+        with self._db.connect() as conn:
+            head = self._find(conn)
+        if head:
+            yield from read.history(self._db, head.id, *where, after=after)
