@@ -10,7 +10,7 @@ from foldlog.importers.replies import newest
     [
         ("<p>One</p><p>Two<br>three &amp; <b>fo</b>ur&nbsp;five</p>", "One\n\nTwo\nthree & four five"),
         ("<ol><li>a<ul><li><p>b</p></li></ul></li><li>c</li></ol>", "1. a\n  - b\n2. c"),
-        ("<table><tr><th>Plan</th> <th>Price</th></tr><tr><td>Team</td><td>$9</td></tr></table>", "Plan | Price\nTeam | $9"),
+        ("<table><tr><th>Plan</th> <th>Price</th><tr><td>Team<td>$9</table>", "Plan | Price\nTeam | $9"),
         ('See <a href="https://x.example/a">this</a>.', "See this (https://x.example/a)."),
         ('<a href="https://x.example/a">x.example/a</a>', "x.example/a"),
         ('<style>p{}</style><script>go()</script><p style="display: none">teaser<br></p><p>Hi</p>', "Hi"),
@@ -40,7 +40,7 @@ def test_text_that_mentions_a_tag_is_not_html():
         "\n\nOn Tue, 3 Mar 2026 at 09:12, Desk wrote:\n\nWas it twice?",
         "\n\nAm 03.03.2026 um 09:12 schrieb Desk:\n> Zweimal?",
         "\n\nLe 3 mars 2026 à 09:12, Desk a écrit :\n> Deux fois ?",
-        "\n\n________________________________\nFrom: Desk\nSent: Tuesday\nTo: Me\nSubject: Bill\n\nWas it twice?",
+        "\n\n________________\nFrom: Desk\nSent: Tuesday\nTo: Me\nSubject: Bill\n\nWas it twice?",
         "\n-----Original Message-----\nWas it twice?",
         "\n\n##- Please type your reply above this line -##\nWas it twice?",
         "\n\n-- \ncustomer-one\nHead of things\n+1 555 0100",
@@ -62,7 +62,7 @@ def test_quoted_replies_and_signatures_are_left_out(rest):
         "My flight:\nFrom: Lisbon\nTo: Oslo\nDate: 3 March\nPlease move it.",
         "In 2025 your colleague wrote:\nthe refund is approved.\nWhere is it?",
         "Warning: the mail never came.\nPlease send it again.",
-        "See below.\n\n---------- Forwarded message ---------\nFrom: Bank\nDate: Monday\nSubject: Charge\n\n$40",
+        "See below.\n\n----- Forwarded message -----\nFrom: Bank\nDate: Monday\nSubject: Charge\n\n$40",
         "> all of it\n> is quoted",
     ],
 )
@@ -71,7 +71,7 @@ def test_what_only_resembles_them_stays(text):
 
 
 def test_answers_between_quotes_and_a_postscript_stay():
-    mail = "On 3 Mar 2026, Desk wrote:\n> Which plan?\nTeam.\n> Since when?\nMay.\n\nRegards,\nCustomer\n\nP.S. Urgent"
+    mail = "On 3 Mar 2026, Desk wrote:\n> Which plan?\nTeam.\n> Since?\nMay.\n\nBest,\nOne\n\nP.S. Urgent"
     assert newest(mail, mail=True) == "Team.\nMay.\n\nP.S. Urgent"
 
 

@@ -8,7 +8,7 @@ from foldlog.importers.entries import Keywords, Options, Report
 from foldlog.store.errors import FoldlogError
 
 if TYPE_CHECKING:
-    from foldlog.client import Log
+    from foldlog.client.log import Log
 
 __all__ = ["Report", "import_file"]
 
@@ -31,8 +31,7 @@ def import_file(
     from foldlog.importers.run import run_import
 
     return run_import(
-        log.db,
-        log.tenant,
+        log._tickets,
         paths,
         Options(**options),
         dry_run=dry_run,

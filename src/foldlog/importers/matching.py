@@ -4,19 +4,18 @@ An entry with an id is known by it. One without is known by its position among t
 Content never says which message an entry is; it only confirms it, or shows a different history.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
 from foldlog.importers.entries import Entry
+from foldlog.projections.intake import Filter
 from foldlog.store import formats, payload
 from foldlog.store.append import hash_key
 from foldlog.store.bulk import Stored
 from foldlog.store.errors import Conflict
 from foldlog.store.heads import Head
-from foldlog.store.messages import Json
 
-Filter = Callable[[Json], Json]
 # A spreadsheet drops the seconds when it saves a file again.
 _PRECISION = timedelta(minutes=1)
 _APART = "If it is another ticket, give it another id, or name its desk with --account."

@@ -9,8 +9,9 @@ from typing import get_args
 from foldlog.files import AnyPath
 from foldlog.importers.entries import DateOrder, FileFormat, Options, Report, Ticket
 from foldlog.importers.loader import Loader
+from foldlog.importers.planning import Planner
 from foldlog.importers.sources import Sources
-from foldlog.store.database import Database
+from foldlog.projections.tickets import Tickets
 from foldlog.store.errors import FoldlogError, InvalidInput, Unavailable
 from foldlog.store.names import check_name
 
@@ -19,8 +20,7 @@ _BATCH_BYTES = 4 * 1024 * 1024
 
 
 def run_import(
-    db: Database,
-    tenant: str,
+    tickets: Tickets,
     paths: Sequence[AnyPath],
     options: Options,
     *,
@@ -37,13 +37,12 @@ def run_import(
             progress(report)
 
     sources = Sources(options, report, tick)
-    loader = Loader(
-        db, tenant, report, sources.sides, channel=options.channel, paid=paid, on_refusal=on_refusal
-    )
+    planner = Planner(tickets.tenant, options.channel, tickets.filter, sources.sides, report)
+    loader = Loader(tickets.db, planner, paid, on_refusal)
     try:
-        with closing(loader), closing(sources.tickets(paths)) as tickets:
+        with closing(loader), closing(sources.tickets(paths)) as found:
             try:
-                for batch in _batches(tickets):
+                for batch in _batches(found):
                     loader.load(batch)
                     tick()
             finally:
@@ -52,6 +51,8 @@ def run_import(
         raise Unavailable(
             f"Can't sort the export on disk: {error}. Point TMPDIR at a folder with room."
         ) from None
+    if report.added and not dry_run:
+        tickets.on_due()
     return report
 
 

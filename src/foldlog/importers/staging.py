@@ -49,7 +49,9 @@ def _in_order(entries: list[Entry]) -> list[Entry]:
     times = [entry.at for entry in entries if entry.at]
     if all(earlier <= later for earlier, later in pairwise(times)):
         return entries
-    if all(earlier >= later for earlier, later in pairwise(times)):
+    keys = [entry.key for entry in entries if entry.key]
+    # Listed newest first, unless an id repeats: in a log of deliveries, the later one is the edit.
+    if all(earlier >= later for earlier, later in pairwise(times)) and len(set(keys)) == len(keys):
         return entries[::-1]
     time, timed = times[0], []
     for entry in entries:

@@ -1,12 +1,14 @@
 """JSON Lines of `{"id", "messages"}`: a whole ticket a line, as a provider spells its messages."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from foldlog.importers.entries import Entry, Options, Ticket
 from foldlog.importers.jsonstream import Record
+from foldlog.store import formats
 from foldlog.store.errors import InvalidInput
 from foldlog.store.events import Audience
-from foldlog.store.messages import Json
+from foldlog.store.messages import Call, Json, Result
 
 _SHAPE = 'Each line is like {"id": "ticket-1", "messages": [{"role": "user", "content": "Hello"}]}.'
 
@@ -30,8 +32,8 @@ def read(records: Iterable[Record], options: Options) -> Iterator[Ticket]:
         ticket = options.prefixed(ticket)
         channel, customer = _name(data, "channel", place), _name(data, "customer", place)
         entries = [
-            Entry(ticket, message, _audience(message), key, None, None, channel, customer, False, place)
-            for message, key in zip(messages, _keys(messages), strict=True)
+            Entry(ticket, message, audience, key, None, None, channel, customer, False, place)
+            for message, audience, key in zip(messages, _audiences(messages), _keys(messages), strict=True)
         ]
         yield Ticket(entries, verbatim=True)
 
@@ -45,6 +47,22 @@ def _name(data: Json, field: str, place: str) -> str | None:
     if value is None or type(value) in (str, int):
         return None if value is None else str(value) or None
     raise InvalidInput(f'{place}: "{field}" must be a string or a whole number.', field)
+
+
+def _audiences(messages: list[Json]) -> list[Audience]:
+    """A tool's result is internal if its call is."""
+    audiences = list(map(_audience, messages))
+    if "internal" in audiences:
+        calls: dict[str, Audience] = {}
+        for index, message in enumerate(messages):
+            # The loader names a malformed message, with its number.
+            with suppress(InvalidInput):
+                for part in formats.parse(message).parts:
+                    if isinstance(part, Call):
+                        calls[part.id] = audiences[index]
+                    elif isinstance(part, Result) and calls.get(part.call_id) == "internal":
+                        audiences[index] = "internal"
+    return audiences
 
 
 def _audience(message: Json) -> Audience:

@@ -1,0 +1,115 @@
+import json
+
+import pytest
+
+from foldlog.importers.chatwoot import read_message
+from foldlog.store.errors import Conflict, InvalidInput
+
+CONTACT = {"id": 4, "name": "customer-one", "type": "contact"}
+AGENT = {"id": 4, "name": "agent-one", "type": "user"}
+
+
+def message(id, kind, content, **more):
+    sender = CONTACT if kind == 0 else AGENT
+    return {"id": id, "content": content, "message_type": kind, "conversation_id": 7, "inbox_id": 2,
+            "created_at": 1772528400 + id, "sender": sender} | more  # fmt: skip
+
+
+def conversation(*messages):
+    meta = {"sender": CONTACT, "channel": "Channel::WebWidget"}
+    return {"id": 7, "account_id": 1, "inbox_id": 2, "meta": meta, "messages": messages}
+
+
+def webhook(id, kind, content, **more):
+    return {
+        "event": "message_created",
+        "id": id,
+        "content": content,
+        "message_type": kind,
+        "created_at": f"2026-03-03T09:00:{id:02}.250Z",
+        "sender": {"id": 4, "name": "customer-one" if kind == "incoming" else "agent-one"},
+        "account": {"id": 1},
+        "inbox": {"id": 2},
+        "conversation": {"id": 7, "channel": "Channel::WebWidget", "meta": {"sender": CONTACT},
+                         "messages": [message(99, 1, "another message")]},
+    } | more  # fmt: skip
+
+
+def test_each_type_of_message_has_its_role_and_audience(desk):
+    photo = {"file_type": "image", "data_url": "https://desk.example/blobs/x/my%20bill.png?v=1"}
+    export = conversation(
+        message(1, 0, None, attachments=[photo]),
+        message(2, 3, "We reply within the hour.", sender=None),
+        message(3, 1, "Looks forged.", private=True),
+        message(4, 2, "Assigned to agent-one", sender=None),
+        message(5, 9, "A type from the future"),
+        message(6, 1, "Got it."),
+    )
+    assert desk.load({"data": {"meta": {}, "payload": [export]}}).formats == ["chatwoot"]
+    assert desk.said("chatwoot:1:7") == [
+        ("user", "[Attachment: my bill.png]"),
+        ("assistant", "We reply within the hour."),
+        ("note", "Looks forged."),
+        ("note", "Assigned to agent-one"),
+        ("note", "A type from the future"),
+        ("assistant", "Got it."),
+    ]
+    first, *_, last = desk.events("chatwoot:1:7")
+    assert (first.actor, first.customer, first.channel) == ("chatwoot:1:contact:4", first.actor, "chat")
+    assert last.actor == "agent-one"
+
+
+@pytest.mark.parametrize(("number", "name"), [(0, "incoming"), (1, "outgoing")])
+def test_a_webhook_and_the_api_give_the_same_entry(number, name):
+    api = message(1, number, "Hello", account_id=1, conversation={"id": 7} | conversation())
+    assert read_message(webhook(1, name, "Hello")) == read_message(api)
+
+
+def test_whole_numbers_written_with_a_point_are_the_same_ids():
+    exact = message(1, 0, "Hello", account_id=1)
+    assert read_message(json.loads(json.dumps(exact), parse_int=float)) == read_message(exact)
+
+
+def test_a_log_of_webhooks_gives_each_message_once(desk):
+    events = [
+        webhook(2, "outgoing", "Noted", private=True),
+        webhook(1, "incoming", "Hello"),
+        {"event": "contact_updated", "id": 4},
+        webhook(1, "incoming", "Hello, edited", event="message_updated"),
+    ]
+    desk.load("\n".join(map(json.dumps, events)))
+    assert desk.said("chatwoot:1:7") == [("user", "Hello"), ("note", "Noted")]
+
+
+def test_an_import_recognises_what_a_live_bot_has_stored(desk):
+    entry = read_message(webhook(1, "incoming", "Hello"))
+    ticket = desk.log.conversation(entry.ticket, channel=entry.channel, customer=entry.customer)
+    ticket.append(entry.message, key=entry.key)
+    ticket.append({"role": "assistant", "content": "Hi", "refusal": None})
+    report = desk.load(conversation(message(1, 0, "Hello"), message(2, 1, "Hi"), message(3, 1, "Hi")))
+    assert (report.known, report.added) == (2, 1)
+
+
+def test_a_webhook_recognises_what_an_import_has_stored(desk):
+    desk.load(conversation(message(1, 0, "Hello")))
+    entry = read_message(webhook(1, "incoming", "Hello"))
+    desk.log.conversation(entry.ticket).append(entry.message, key=entry.key)
+    assert desk.said(entry.ticket) == [("user", "Hello")]
+
+
+def test_pages_that_name_no_account_take_it_from_the_option(desk):
+    page = {"meta": {"contact": CONTACT}, "payload": [message(1, 1, "Hello")]}
+    desk.load(page, account="1")
+    assert desk.events("chatwoot:1:7")[0].customer == "chatwoot:1:contact:4"
+
+
+def test_the_same_numbers_from_another_unnamed_account_are_refused(desk):
+    desk.load([message(1, 0, "hi")])
+    with pytest.raises(Conflict, match="--account"):
+        desk.load([message(1, 0, "hi", created_at=1772600000), message(2, 0, "my address is")])
+    assert desk.said("chatwoot:7") == [("user", "hi")]
+
+
+def test_a_message_without_a_conversation_is_refused():
+    with pytest.raises(InvalidInput, match="conversation_id"):
+        read_message({"id": 1, "message_type": 0, "content": "Hello"})

@@ -1,0 +1,261 @@
+import json
+import tracemalloc
+
+import pytest
+
+from foldlog.importers import import_file, run
+from foldlog.store import bulk, tenants
+from foldlog.store.errors import Conflict, InvalidInput, InvalidMessage, TooLarge, Unavailable
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def line(id, *messages, **more):
+    messages = [user(message) if isinstance(message, str) else message for message in messages]
+    return json.dumps({"id": id, "messages": messages, **more}) + "\n"
+
+
+def texts(desk, ticket):
+    return [text for _, text in desk.said(ticket)]
+
+
+@pytest.fixture
+def before_write(monkeypatch):
+    """`before_write(action)` runs it once, after a batch is sealed and before it is stored."""
+
+    def arrange(action, skip=0):
+        write, actions = bulk.write, [action, *[lambda: None] * skip]
+
+        def interrupted(*arguments, **keywords):
+            if actions:
+                actions.pop()()
+            return write(*arguments, **keywords)
+
+        monkeypatch.setattr(bulk, "write", interrupted)
+
+    return arrange
+
+
+def test_messages_of_every_format_come_back_as_given(desk):
+    messages = [
+        {"role": "user", "content": "NUL \0, a lone \ud83d and \\N\t", "unknown": {"b": 1, "a": 2**70}},
+        {"role": "assistant", "content": [{"type": "tool_use", "id": "t1", "name": "find", "input": {}}]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "t1", "content": "found"}]},
+        {"type": "function_call", "call_id": "c1", "name": "find", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "c1", "output": "found"},
+    ]
+    desk.load(line(7, *messages, system="Be brief.", channel="chat", customer="c-1", probes=[]))
+    events = desk.events("7")
+    assert [event.data for event in events] == [{"role": "system", "content": "Be brief."}, *messages]
+    assert [event.role for event in events] == ["system", "user", "assistant", "tool", "assistant", "tool"]
+    assert {(event.channel, event.customer) for event in events} == {("chat", "c-1")}
+
+
+def test_an_imported_ticket_is_the_same_as_an_appended_one_and_goes_on(desk):
+    desk.load(line("imported", "one", "two words"))
+    desk.log.conversation("appended").append(user("one"), user("two words"))
+    for name in ("imported", "appended"):
+        desk.log.conversation(name).append(user("three"))
+    desk.load(
+        line("imported", "one", "two words", "three", "four")
+        + line("appended", "one", "two words", "three", "four")
+    )
+    heads = desk.query(
+        "SELECT seq, messages, tokens, internal FROM foldlog.conversations "
+        "WHERE tenant = %(tenant)s AND name <> ''"
+    )
+    assert heads == [(4, 4, 5, False)] * 2
+    assert desk.log.verify().ok
+
+
+def test_messages_are_known_by_position_so_a_repeated_yes_stays(desk):
+    assert desk.load(line("a", "yes", "yes")).added == 2
+    assert desk.load(line("a", "yes", "yes")).added == 0
+    assert desk.load(line("a", "yes")).added == 0
+    report = desk.load(line("a", {"content": "yes", "role": "user"}, "yes", "yes"))
+    assert (report.known, report.added, report.tickets, report.new_tickets) == (2, 1, 1, 0)
+    assert texts(desk, "a") == ["yes"] * 3
+
+
+def test_position_counts_messages_and_not_other_events(desk):
+    ticket = desk.log.conversation("a")
+    ticket.prompt(user("one"))
+    ticket.pin("A fact")
+    ticket.retract(1)
+    assert desk.load(line("a", "one", "two")).added == 1
+
+
+@pytest.mark.parametrize(
+    "other", [line("a", "one", "else", "three"), line("a", "one", "two", "three", customer="c-2")]
+)
+def test_a_different_history_or_customer_under_the_same_id_is_refused(desk, other):
+    desk.load(line("a", "one", "two", customer="c-1"))
+    with pytest.raises(Conflict, match="line 2: ticket 'a'"):
+        desk.load(line("b", "one") + other)
+    assert (texts(desk, "a"), texts(desk, "b")) == (["one", "two"], ["one"])
+
+
+def test_messages_that_each_have_an_id_are_known_by_it(desk):
+    desk.load(line("a", user("yes") | {"id": 1}))
+    desk.load(line("a", user("yes") | {"id": 2}))
+    with pytest.raises(Conflict, match="another message with this id"):
+        desk.load(line("a", user("no") | {"id": 2}))
+    desk.load(line("b", user("yes") | {"id": "same"}, user("yes") | {"id": "same"}))
+    assert texts(desk, "a") == texts(desk, "b") == ["yes", "yes"]
+
+
+@pytest.mark.parametrize(
+    "mark", [{"private": True}, {"public": False}, {"audience": "internal"}, {"audience": "team"}]
+)
+def test_a_message_marked_private_is_internal(desk, mark):
+    desk.load(line("a", "one", user("two") | mark))
+    assert desk.said("a") == [("user", "one"), ("note", "two")]
+    assert desk.log.conversation("a").preview().to_openai() == [user("one")]
+
+
+def test_the_result_of_a_private_call_is_private(desk):
+    call = {"type": "function_call", "call_id": "c1", "name": "risk", "arguments": "{}"}
+    result = {"type": "function_call_output", "call_id": "c1", "output": "high"}
+    desk.load(line("a", call | {"private": True}, result, call, result))
+    assert [event.audience for event in desk.events("a")] == ["internal", "internal", "customer", "customer"]
+
+
+def test_a_ticket_without_a_customer_takes_the_exports(desk):
+    desk.load(line("a", "one"))
+    desk.load(line("a", "one", customer="c-1"))
+    with pytest.raises(Conflict, match="customer"):
+        desk.log.conversation("a", customer="c-2").append(user("two"))
+
+
+def nested(depth):
+    return [nested(depth - 1)] if depth else []
+
+
+@pytest.mark.parametrize(
+    ("bad", "kind", "cause"),
+    [
+        ('{"id": "b", "messages": [\n', InvalidInput, "line 2: not valid JSON"),
+        ('{"messages": []}\n', InvalidInput, 'line 2: the ticket has no "id"'),
+        ('{"id": "b", "messages": "hello"}\n', InvalidInput, 'line 2: "messages" must be a list'),
+        (line("b\0", "one"), InvalidInput, "line 2: The ticket id must"),
+        (line("b", "one", customer=["c"]), InvalidInput, 'line 2: "customer" must'),
+        (
+            line("b", "one", {"role": "wizard", "content": "two"}),
+            InvalidMessage,
+            "line 2, message 2: Unknown role",
+        ),
+        (line("b", "one", user("two") | {"deep": nested(70)}), TooLarge, "line 2, message 2: .*64 deep"),
+        (line("b", "one", " " * 2**24), TooLarge, "line 2, message 2: .*16 MiB"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_line_is_named_and_its_ticket_left_out_whole(desk, bad, kind, cause):
+    with pytest.raises(kind, match=cause):
+        desk.load(line("a", "one") + bad + line("c", "one"))
+    assert desk.tickets() == ["a"]
+
+
+def test_a_bad_first_line_is_named_too(desk):
+    with pytest.raises(InvalidInput, match="line 1: not valid JSON"):
+        import_file(desk.log, desk.write("# exported today\n" + line("a", "one"), "export.jsonl"))
+
+
+def test_an_import_can_go_on_past_refused_tickets(desk):
+    refused = []
+    report = desk.load(
+        line("a", {"role": "wizard"}) + line("b", "one") + line("b", "two") + line("c", "one"),
+        on_refusal=refused.append,
+    )
+    assert [type(error) for error in refused] == [InvalidMessage, Conflict]
+    assert (report.refused, desk.tickets()) == (2, ["b", "c"])
+
+
+def test_a_dry_run_reports_what_the_real_one_does_and_writes_nothing(desk):
+    desk.load(line("a", "one"))
+    later = (
+        line("a", "one", "two")
+        + line("b", "one", customer="c-1")
+        + line("b", "one", "two")
+        + line("b", "else")
+    )
+    rehearsed = desk.load(later, dry_run=True, on_refusal=lambda error: None)
+    assert (desk.tickets(), texts(desk, "a")) == (["a"], ["one"])
+    assert desk.query("SELECT name FROM foldlog.parties WHERE tenant = %(tenant)s") == []
+    real = desk.load(later, on_refusal=lambda error: None)
+    assert vars(rehearsed) == vars(real) | {"dry_run": True}
+    assert (real.added, real.new_tickets, real.refused) == (3, 1, 1)
+
+
+def test_an_interrupted_import_resumes(desk, monkeypatch, before_write):
+    def fail():
+        raise Unavailable("The database went away.")
+
+    monkeypatch.setattr(run, "BATCH_MESSAGES", 4)
+    export = "".join(line(number, "one", "two") for number in range(6))
+    before_write(fail, skip=1)
+    with pytest.raises(Unavailable):
+        desk.load(export)
+    assert desk.tickets() == ["0", "1"]
+    report = desk.load(export)
+    assert (report.known, report.added) == (4, 8)
+
+
+@pytest.mark.parametrize("existing", [True, False])
+def test_a_live_writer_that_gets_in_first_is_not_held_up_or_doubled(desk, before_write, existing):
+    ticket = desk.log.conversation("a")
+    if existing:
+        ticket.append(user("one"))
+    before_write(lambda: ticket.append(*[user("one")] * (not existing), user("two")))
+    report = desk.load(line("a", "one", "two", "three") + line("b", "one"))
+    assert (report.added, report.known) == (2, 2)
+    ticket.append(user("four"))
+    assert texts(desk, "a") == ["one", "two", "three", "four"]
+    assert desk.log.verify().ok
+
+
+def test_two_imports_of_one_file_store_it_once(desk, before_write):
+    path = desk.write(line("a", "one", customer="c-1") + line("b", "one"))
+    before_write(lambda: import_file(desk.log, path))
+    assert import_file(desk.log, path).added == 0
+    assert texts(desk, "a") == texts(desk, "b") == ["one"]
+
+
+def test_a_batch_sealed_before_the_tenant_changed_is_prepared_again(desk, before_write, monkeypatch):
+    def touch():
+        with desk.log.db.connect() as conn:
+            tenants.touch(conn, desk.log.tenant)
+
+    looked, find_heads = [], bulk.find_heads
+    monkeypatch.setattr(bulk, "find_heads", lambda *arguments: looked.append(1) or find_heads(*arguments))
+    before_write(touch)
+    assert (desk.load(line("a", "one")).added, len(looked)) == (1, 2)
+
+
+@pytest.mark.parametrize("paid", [False, True])
+def test_each_ticket_gets_a_job_behind_live_work_and_unpaid_unless_asked(desk, paid):
+    desk.load(line("a", "one", channel="chat"), channel="email", **({"paid": True} if paid else {}))
+    jobs = desk.query("SELECT kind, target, priority, paid FROM foldlog.jobs WHERE tenant = %(tenant)s")
+    assert jobs == [("refresh", "email", 1, paid)]
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv"])
+def test_ten_times_the_export_takes_no_more_memory(desk, monkeypatch, format):
+    monkeypatch.setattr(run, "BATCH_MESSAGES", 20)
+    text = "word " * 1000
+
+    def peak(count):
+        rows = (
+            f"{count}-{n},user,{text}\n" if format == "csv" else line(f"{count}-{n}", text)
+            for n in range(count)
+        )
+        path = desk.write("ticket_id,role,text\n" * (format == "csv") + "".join(rows))
+        tracemalloc.start()
+        assert import_file(desk.log, path).added == count
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    desk.load(line("warm", "up"))
+    assert peak(1500) < 1.5 * peak(150)

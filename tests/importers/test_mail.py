@@ -1,0 +1,126 @@
+from datetime import UTC, datetime
+from email.message import EmailMessage
+
+import pytest
+
+from foldlog.importers import import_file
+from foldlog.store.errors import InvalidInput
+
+CUSTOMER, DESK, AGENT = "one@home.example", "help@desk.example", "agent@desk.example"
+
+
+def mail(number, sender, to, body, answers=(), subtype="plain", charset="utf-8", **headers):
+    message = EmailMessage()
+    headers = {"From": sender, "To": to, "Message-ID": f"<{number}@mail.example>", **headers}
+    headers["Date"] = f"Tue, 03 Mar 2026 10:{number:02}:00 +0100"
+    if answers:
+        headers["In-Reply-To"] = f"<{answers[-1]}@mail.example>"
+    if len(answers) > 1:
+        headers["References"] = " ".join(f"<{parent}@mail.example>" for parent in answers)
+    for name, value in headers.items():
+        message[name] = value
+    message.set_content(body, subtype=subtype, charset=charset)
+    return message
+
+
+def mbox(*mails):
+    return b"".join(b"From MAILER-DAEMON Tue Mar  3 09:00:00 2026\n" + bytes(one) + b"\n" for one in mails)
+
+
+def threads(desk):
+    return sorted(desk.said(name) for name in desk.tickets())
+
+
+def test_a_mail_keeps_its_author_time_subject_and_attachments(desk):
+    message = mail(
+        1,
+        f"Kunde Eins <{CUSTOMER.upper()}>",
+        DESK,
+        "Zweimal 5 € bezahlt.",
+        charset="cp1252",
+        Subject="Gebühr",
+    )
+    message.add_alternative("<p>Zweimal <b>5 €</b> bezahlt.</p>", subtype="html")
+    message.add_attachment(b"%PDF", maintype="application", subtype="pdf", filename="Rückbuchung.pdf")
+    assert desk.load(bytes(message).replace(b"\n", b"\r\n")).formats == ["eml"]
+    (event,) = desk.events(*desk.tickets())
+    assert event.data["content"] == "Subject: Gebühr\n\nZweimal 5 € bezahlt.\n[Attachment: Rückbuchung.pdf]"
+    assert (event.role, event.actor, event.customer, event.channel) == ("user", CUSTOMER, CUSTOMER, "email")
+    assert event.source_at == datetime(2026, 3, 3, 9, 1, tzinfo=UTC)
+    assert event.data["source"]["author"]["name"] == "Kunde Eins"
+
+
+def test_threads_follow_headers_not_subjects_or_order(desk):
+    quoted = "Yes.\n\nOn Tue, 3 Mar 2026 at 10:02, Desk wrote:\n> Twice?\n"
+    report = desk.load(
+        mbox(
+            mail(3, CUSTOMER, DESK, quoted, [2], Subject="Something else"),
+            mail(4, "two@home.example", DESK, "From what I see, no.\n>From here on", Subject="Bill"),
+            mail(2, AGENT, CUSTOMER, "<p>Twice?</p>", [1], "html", Subject="Re: Bill"),
+            mail(1, CUSTOMER, DESK, "Charged.", Subject="Bill"),
+        )
+    )
+    assert report.formats == ["mbox"]
+    assert threads(desk) == [
+        [("user", "Subject: Bill\n\nCharged."), ("assistant", "Twice?"), ("user", "Yes.")],
+        [("user", "Subject: Bill\n\nFrom what I see, no.\nFrom here on")],
+    ]
+
+
+def test_mail_that_the_customer_was_not_sent_is_internal(desk):
+    desk.load(
+        mbox(
+            mail(1, CUSTOMER, DESK, "Refund?"),
+            mail(2, AGENT, "boss@desk.example", "Is this fraud?", [1]),
+            mail(3, "risk@bank.example", AGENT, "It is.", [1, 2]),
+            mail(4, AGENT, CUSTOMER, "Never sent.", [1], **{"X-Unsent": "1"}),
+            mail(5, "partner@home.example", DESK, "I agree.", [1], Cc=CUSTOMER),
+        )
+    )
+    assert [role for role, _ in threads(desk)[0]] == ["user", "note", "note", "note", "user"]
+
+
+@pytest.mark.parametrize("agents", [[], ["@desk.example"]])
+def test_a_thread_that_the_desk_opens_belongs_to_its_recipient(desk, agents):
+    inbound = [mail(number, f"c{number}@home.example", DESK, "Help") for number in (3, 4, 5)]
+    desk.load(
+        mbox(mail(1, AGENT, CUSTOMER, "Delayed."), mail(2, CUSTOMER, AGENT, "Fine.", [1]), *inbound),
+        agents=agents,
+    )
+    assert [("assistant", "Delayed."), ("user", "Fine.")] in threads(desk)
+    customers = {desk.events(name)[0].customer for name in desk.tickets()}
+    assert customers == {CUSTOMER, "c3@home.example", "c4@home.example", "c5@home.example"}
+
+
+def test_a_later_mail_joins_its_ticket_on_the_right_side(desk):
+    first, second = mail(1, CUSTOMER, DESK, "Help"), mail(2, DESK, CUSTOMER, "Here", [1])
+    desk.load(bytes(first))
+    desk.load(bytes(second))
+    assert desk.load(mbox(first, second, first)).added == 0
+    assert threads(desk) == [[("user", "Help"), ("assistant", "Here")]]
+
+
+def test_a_folder_is_read_with_its_subfolders_and_maildirs(desk):
+    desk.write(bytes(mail(2, DESK, CUSTOMER, "Here", [1])), "mail/Sent/a.EML")
+    desk.write(bytes(mail(1, CUSTOMER, DESK, "Help")), "mail/inbox/cur/1772528400.host:2,S")
+    desk.write("", "mail/inbox/tmp/partial")
+    desk.write(b"\0\1", "mail/.DS_Store")
+    import_file(desk.log, desk.folder / "mail")
+    assert threads(desk) == [[("user", "Help"), ("assistant", "Here")]]
+
+
+def test_mail_without_ids_or_a_declared_charset_is_read_once(desk):
+    raw = "From: one@home.example\nTo: help@desk.example\nSubject: Café\n\nThe café shut.\n".encode("cp1252")
+    assert [desk.load(raw).added for _ in range(2)] == [1, 0]
+    assert threads(desk) == [[("user", "Subject: Café\n\nThe café shut.")]]
+
+
+def test_references_that_go_in_a_circle_are_one_thread(desk):
+    desk.load(mbox(mail(1, CUSTOMER, DESK, "a", [2]), mail(2, DESK, CUSTOMER, "b", [1])))
+    assert threads(desk) == [[("user", "a"), ("assistant", "b")]]
+
+
+def test_a_mail_with_no_sender_is_named_by_its_line(desk):
+    good = mbox(mail(1, CUSTOMER, DESK, "Help"))
+    with pytest.raises(InvalidInput, match=f"line {good.count(10) + 1}: the mail has no From"):
+        desk.load(good + b"From - Tue Mar  3 09:00:00 2026\nSubject: Odd\n\nText\n")
