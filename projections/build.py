@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import cast
 
 from foldlog.projections.assemble import Assembled, assemble
+from foldlog.projections.entries import Entry
 from foldlog.projections.exchanges import Exchange
 from foldlog.projections.frame import Draft, frame, usual_room
 from foldlog.projections.lines import Line
@@ -16,7 +17,7 @@ from foldlog.projections.record import Record
 from foldlog.projections.sources import Sources
 from foldlog.projections.squeeze import squeeze
 from foldlog.projections.strategies.base import Context, Selection, newest, tokens
-from foldlog.projections.view import Tools, View
+from foldlog.projections.view import Offer, View
 from foldlog.store.errors import FoldlogError, OverBudget
 
 DIGEST_TOKENS = 500
@@ -24,9 +25,9 @@ DIGEST_TOKENS = 500
 _LEAST_QUOTE = 30
 
 
-def build(ticket: str, view: View, tools: Tools | None, sources: Sources, seq: int | None = None) -> Prompt:
+def build(ticket: str, view: View, offer: Offer, sources: Sources, seq: int | None = None) -> Prompt:
     """The prompt that follows `view`. `seq` is where its record will stand."""
-    draft = frame(view, tools, sources)
+    draft = frame(view, offer, sources)
     draft.record["spans"] = []
     context = Context(view, draft.room)
     if view.rules.strategy.sends_everything and not (context.fits and "gaps" not in draft.record):
@@ -135,7 +136,7 @@ def _make_room(
     request, oldest = view.request, older[0] if older else turn
     if selection.first_request and request and request.seq < turn.first:
         lost = request.seq < oldest.first or tokens(older) > room - reserved
-        if lost and (sent := _request(view, (room - reserved) // 2)):
+        if lost and (sent := _request(view, request, (room - reserved) // 2)):
             draft.parts.request = sent
             draft.record["request"] = (request.seq, sent.entries[0].chars)
             draft.add("first request", sent.lines[0])
@@ -160,11 +161,11 @@ def _make_room(
     return kept
 
 
-def _request(view: View, room: int) -> Exchange | None:
-    whole: Exchange | None = view.memo.get("request")
-    if view.request and (whole is None or whole.entries[0] is not view.request):
-        view.memo["request"] = whole = Exchange([view.request], view.rules.counter)
-    return whole and squeeze(whole, room, view.rules.counter)
+def _request(view: View, request: Entry, room: int) -> Exchange | None:
+    counter = view.rules.counter
+    return view.remember(
+        "request", (request, room), lambda: squeeze(Exchange([request], counter), room, counter)
+    )
 
 
 def _request_seq(draft: Draft) -> int:
@@ -173,13 +174,14 @@ def _request_seq(draft: Draft) -> int:
 
 def _add_digest(draft: Draft, first: int, last: int, allowed: int, sources: Sources) -> None:
     view, skip = draft.view, _request_seq(draft)
-    known: tuple[object, list[Passage], Line] | None = view.memo.get("digest")
-    if known is None or known[0] != (first, last, skip, allowed):
+
+    def digest() -> tuple[list[Passage], Line]:
         passages = sources.extracts(view, first, last, skip, allowed - _LEAST_QUOTE // 2)
         while (line := digest_line(passages, view.rules.counter)).tokens > allowed and passages:
             passages.pop()
-        view.memo["digest"] = known = ((first, last, skip, allowed), passages, line)
-    _, passages, line = known
+        return passages, line
+
+    passages, line = view.remember("digest", (first, last, skip, allowed), digest)
     if passages:
         draft.record["extracts"] = [(passage.seq, passage.start, passage.end) for passage in passages]
         draft.add("digest", line)

@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from foldlog.projections.assemble import Parts, system_line
+from foldlog.projections.entries import Entry
 from foldlog.projections.lines import Line
 from foldlog.projections.notes import Inset
 from foldlog.projections.shape import OPENING
 from foldlog.projections.shorten import most_chars
 from foldlog.projections.sources import Sources
-from foldlog.projections.view import Document, Tools, View
+from foldlog.projections.view import Document, Offer, View
 from foldlog.store.errors import OverBudget
 
 DOCUMENT_SHARE = 1 / 3
@@ -46,8 +47,8 @@ class Draft:
         )
 
 
-def frame(view: View, tools: Tools | None, sources: Sources) -> Draft:
-    counter = view.rules.counter
+def frame(view: View, offer: Offer, sources: Sources) -> Draft:
+    counter, tools = view.rules.counter, offer.tools
     limit = int(view.rules.budget / view.margin)
     draft = Draft(view, limit, limit - counter.base, Parts(tools))
     if tools:
@@ -56,8 +57,8 @@ def frame(view: View, tools: Tools | None, sources: Sources) -> Draft:
     if not view.exchanges or not view.exchanges[-1].lines:
         draft.room -= counter.message(OPENING)
     pins = [pin.whole(counter) for pin in view.pins]
-    if view.opening or view.rules.system:
-        _add_system(draft, draft.room - sum(pin.line.tokens for pin in pins))
+    if (opening := _opening(view, offer.instructions)) or view.rules.system:
+        _add_system(draft, opening, draft.room - sum(pin.line.tokens for pin in pins))
     for pin in pins:
         draft.add_note("pins", pin)
     if draft.room < 0:
@@ -72,17 +73,22 @@ def usual_room(view: View) -> int:
     counter = view.rules.counter
     room = int(view.rules.budget / view.margin) - counter.base - (view.tools[-1].tokens if view.tools else 0)
     room -= sum(pin.whole(counter).line.tokens for pin in view.pins)
-    if system := _whole_system(view):
+    if system := _whole_system(view, _opening(view, view.instructions[-1] if view.instructions else None)):
         room -= system.tokens if system.tokens < room else room // 2
     return max(room - min(sum(document.tokens for document in view.documents), int(room * DOCUMENT_SHARE)), 0)
 
 
-def _whole_system(view: View) -> Line | None:
-    known: tuple[int, Line | None] | None = view.memo.get("system")
-    if known is None or known[0] != len(view.opening):
-        line = system_line(view.rules.system, view.opening, None, view.rules.counter)
-        view.memo["system"] = known = (len(view.opening), line)
-    return known[1]
+def _opening(view: View, instructions: Entry | None) -> tuple[Entry, ...]:
+    """The system messages that follow the policy's text. An imported log may hold the caller's already."""
+    if instructions is None or any(entry.message == instructions.message for entry in view.opening):
+        return view.opening
+    return (*view.opening, instructions)
+
+
+def _whole_system(view: View, opening: tuple[Entry, ...]) -> Line | None:
+    return view.remember(
+        "system", opening, lambda: system_line(view.rules.system, opening, None, view.rules.counter)
+    )
 
 
 def _needed(view: View, room: int) -> int:
@@ -94,35 +100,40 @@ def _needed(view: View, room: int) -> int:
     return needed if needed <= room - _LEAST_ROOM else min(turn.tokens, max(room // 2, _LEAST_ROOM))
 
 
-def _add_system(draft: Draft, room: int) -> None:
-    view, line = draft.view, _whole_system(draft.view)
-    rules, opening = view.rules, view.opening
-    crowds = line and opening and view.exchanges and line.tokens + view.exchanges[-1].tokens > room
-    if (crowds or (line and opening and line.tokens > room)) and not rules.strategy.sends_everything:
-
-        def cost(chars: int | None) -> int:
-            clipped = system_line(rules.system, opening if chars is not None else (), chars, rules.counter)
-            return clipped.tokens if clipped else 0
-
-        free = room - cost(None)
-        allowed = room - _needed(view, free)
-        if line and line.tokens > allowed:
+def _add_system(draft: Draft, opening: tuple[Entry, ...], room: int) -> None:
+    view, line = draft.view, _whole_system(draft.view, opening)
+    turn = view.exchanges[-1].tokens if view.exchanges else 0
+    if line and opening and line.tokens + turn > room and not view.rules.strategy.sends_everything:
+        policy = system_line(view.rules.system, (), None, view.rules.counter)
+        free = room - (policy.tokens if policy else 0)
+        if line.tokens > (allowed := room - _needed(view, free)):
             # Half the room is a length that holds from turn to turn, and so keeps the prefix.
-            key = f"system within {(tokens := min(allowed, room - free // 2))} {len(opening)}"
-            if (known := view.memo.get("clipped system", ("", None)))[0] != key:
-                view.memo["clipped system"] = known = (key, most_chars(tokens, cost))
-            chars = known[1]
-            for entry in opening:
-                draft.omit(entry.seq, entry.seq, "budget" if chars is None else "shortened")
-            if chars is None:
-                opening = ()
-            else:
-                draft.record["opening_chars"] = chars
-            line = system_line(rules.system, opening, chars, rules.counter)
+            line = _clip_system(draft, opening, min(allowed, room - free // 2))
+            if line is None:
+                line, opening = policy, ()
     if opening:
         draft.record["opening"] = [entry.seq for entry in opening]
     if line:
         draft.add("system", line)
+
+
+def _clip_system(draft: Draft, opening: tuple[Entry, ...], tokens: int) -> Line | None:
+    """The policy's text whole, and the log's within what that leaves of `tokens`."""
+    rules = draft.view.rules
+
+    def clipped(chars: int) -> Line | None:
+        return system_line(rules.system, opening, chars, rules.counter)
+
+    def search() -> int | None:
+        return most_chars(tokens, lambda chars: line.tokens if (line := clipped(chars)) else 0)
+
+    chars = draft.view.remember("clipped system", (opening, tokens), search)
+    for entry in opening:
+        draft.omit(entry.seq, entry.seq, "budget" if chars is None else "shortened")
+    if chars is None:
+        return None
+    draft.record["opening_chars"] = chars
+    return clipped(chars)
 
 
 def _add_documents(draft: Draft, sources: Sources) -> None:
@@ -153,12 +164,10 @@ def _fit_document(view: View, document: Document, tokens: int, sources: Sources)
     counter = view.rules.counter
     if document.condensed and document.tokens + _LEAST_ROOM > tokens:
         return document.condensed.within(tokens, counter)
-    key = f"document {document.seq}"
-    known: tuple[int, Inset | None] | None = view.memo.get(key)
-    if known is None or known[0] != tokens:
-        inset = sources.document(document.seq).within(tokens, counter)
-        if inset:
-            # The line has all that is sent, so the cache need not hold on to the document.
-            inset.note.text = ""
-        view.memo[key] = known = (tokens, inset)
-    return known[1]
+
+    def read() -> Inset | None:
+        if inset := sources.document(document.seq).within(tokens, counter):
+            inset.note.text = ""  # The line has all that is sent, so the cache need not hold the document.
+        return inset
+
+    return view.remember(f"document {document.seq}", tokens, read)

@@ -36,7 +36,7 @@ class Snapshot(NamedTuple):
 
 def take(view: View) -> Snapshot:
     marks = [
-        *(part.seq for part in (*view.pins, *view.documents, *view.tools)),
+        *(part.seq for part in (*view.pins, *view.documents, *view.tools, *view.instructions)),
         *(document.condensed.seq for document in view.documents if document.condensed),
         *(part.seq for part in (view.summary, view.previous) if part),
         *(seq for seq, _ in view.usage),
@@ -148,6 +148,7 @@ def _landmarks(conn: Connection, head: Head, rules: Rules, start: int) -> tuple[
         newest(None, is_kind(events, "document"), seen),
         newest(None, is_kind(events, "condensation"), seen, label == rules.document_recipe.key),
         newest(REMEMBERED, is_kind(events, "tools"), seen),
+        newest(REMEMBERED, is_kind(events, "instructions"), seen),
         newest(REMEMBERED, is_kind(events, "usage"), seen, label == rules.label),
         newest(1, *prompts, ours),
         newest(1, *prompts, ~ours),

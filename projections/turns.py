@@ -9,14 +9,15 @@ from sqlalchemy import select
 
 from foldlog.projections.build import build
 from foldlog.projections.commit import Address, Commit
-from foldlog.projections.intake import Incoming, take_in
+from foldlog.projections.entries import Entry
+from foldlog.projections.intake import Filter, Incoming, take_in
 from foldlog.projections.prompt import Prompt
 from foldlog.projections.record import Record
 from foldlog.projections.replay import replay
 from foldlog.projections.rules import Rules
 from foldlog.projections.sources import Sources
 from foldlog.projections.tickets import Tickets
-from foldlog.projections.view import Tools
+from foldlog.projections.view import Offer, Tools
 from foldlog.store import formats, payload, read
 from foldlog.store.errors import Conflict, FoldlogError, InvalidInput, StaleReply, Unavailable
 from foldlog.store.events import Audience, Draft, Row
@@ -99,8 +100,10 @@ def prompt(
     origin: Origin,
     channel: str | None = None,
     tools: list[Json] | None = None,
+    instructions: str | None = None,
 ) -> Prompt:
     batch, _ = take_in(given, tickets.filter)
+    instructions = _instructions(instructions, tickets.filter)
 
     def step(commit: Commit) -> Prompt | FoldlogError:
         key, first = None, None
@@ -116,7 +119,9 @@ def prompt(
             key = commit.key(origin.key)
         commit.tend(rules)
         try:
-            offered = _offer_tools(commit, rules, tools)
+            offered = Offer(
+                _offer_tools(commit, rules, tools), _offer_instructions(commit, rules, instructions)
+            )
             sources = Sources(tickets.db, commit.conn, commit.state.head, commit.state.cache.shared)
             built = build(address.name, commit.view(rules), offered, sources, commit.head.seq + 1)
         except Unavailable:
@@ -143,8 +148,10 @@ def preview(
     changes: Mapping[str, Any],
     channel: str | None = None,
     tools: list[Json] | None = None,
+    instructions: str | None = None,
 ) -> Prompt:
     batch, _ = take_in(given, tickets.filter)
+    instructions = _instructions(instructions, tickets.filter)
     with tickets.db.connect() as conn:
         state = tickets.read(conn, address)
         commit = Commit(conn, state, False, state.head)
@@ -153,7 +160,7 @@ def preview(
             rules = Rules.trial(rules.policy.changed(**changes), rules.channel)
         if batch:
             _add_messages(commit, batch, Origin(), None, rules.audience)
-        offered = _offer_tools(commit, rules, tools)
+        offered = Offer(_offer_tools(commit, rules, tools), _offer_instructions(commit, rules, instructions))
         view = commit.view(rules)
         state.cache.put(state)
         return build(address.name, view, offered, Sources(tickets.db, conn, state.head, state.cache.shared))
@@ -224,6 +231,23 @@ def _offer_tools(commit: Commit, rules: Rules, tools: list[Json] | None) -> Tool
     payload.encode(tools, "list of tools")
     commit.add([Draft("tools", payload.dump(formats.check_tools(tools)), rules.audience)])
     return commit.view(rules).tools[-1]
+
+
+def _instructions(text: object, filter: Filter | None) -> str | None:
+    if text is not None and not isinstance(text, str):
+        raise InvalidInput("`instructions` must be a string.", "instructions")
+    return (filter(text) if filter else text) if text and not text.isspace() else None
+
+
+def _offer_instructions(commit: Commit, rules: Rules, system: str | None) -> Entry | None:
+    if system is None:
+        return None
+    for known in commit.view(rules).instructions:
+        if known.message and known.message.plain == system:
+            return known
+    text = payload.encode({"role": "system", "content": system}, "system text")
+    commit.add([Draft("instructions", text, rules.audience)])
+    return commit.view(rules).instructions[-1]
 
 
 def _answered(commit: Commit, reply_to: Prompt | int, need_count: bool) -> tuple[int, str, Audience, int]:

@@ -5,10 +5,10 @@ It is a pure fold over events, and is never changed in place, so threads share i
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from foldlog.projections.entries import Entry
 from foldlog.projections.exchanges import Exchange, extend
@@ -20,7 +20,9 @@ from foldlog.store import payload
 from foldlog.store.events import Row, may_see
 from foldlog.store.messages import Json, Message, say
 
-# How many sets of tools, and reports of usage, a view remembers.
+T = TypeVar("T")
+
+# How many sets of tools, instructions and reports of usage, a view remembers.
 REMEMBERED = 3
 USAGE_HEADROOM = 1.1
 # Usage also counts what a provider's own tools fetched, which must not shrink the budget to nothing.
@@ -62,6 +64,13 @@ class Tools(NamedTuple):
         return cls(row.seq, definitions, counter.tools(definitions) if counter else 0, mark)
 
 
+class Offer(NamedTuple):
+    """What the caller passes with a prompt. Each is stored once, as an event that prompts refer to."""
+
+    tools: Tools | None = None
+    instructions: Entry | None = None
+
+
 @dataclass(slots=True)
 class View:
     rules: Rules
@@ -92,6 +101,8 @@ class View:
     foreign: int = 0
     """The last prompt under any other policy."""
     tools: tuple[Tools, ...] = ()
+    instructions: tuple[Entry, ...] = ()
+    """System texts that callers passed with recent prompts."""
     usage: tuple[tuple[int, float], ...] = ()
     """For recent replies: the event, and the provider's count as a multiple of ours."""
     memo: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
@@ -112,6 +123,13 @@ class View:
             return assumed
         seen = USAGE_HEADROOM * max(ratio for _, ratio in self.usage)
         return min(max(seen, (seen + assumed) / 2, 1.0), MOST_CORRECTION * assumed)
+
+    def remember(self, name: str, key: object, work: Callable[[], T]) -> T:
+        """The result of `work`, which is not run again by this view or a later one while `key` is the same."""
+        known: tuple[object, T] | None = self.memo.get(name)
+        if known is None or known[0] != key:
+            self.memo[name] = known = (key, work())
+        return known[1]
 
     def is_retracted(self, seq: int) -> bool:
         return any(first <= seq <= last for first, last in self.retracted)
@@ -215,6 +233,8 @@ class View:
             )
         elif row.kind == "tools":
             self.tools = (*self.tools, Tools.of(row, rules.counter))[-REMEMBERED:]
+        elif row.kind == "instructions":
+            self.instructions = (*self.instructions, Entry.of(row, None))[-REMEMBERED:]
         elif row.kind == "usage" and row.label == rules.label and row.payload:
             usage = payload.decode(row.payload)
             self.usage = (*self.usage, (row.seq, usage["reported"] / usage["counted"]))[-REMEMBERED:]

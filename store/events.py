@@ -25,7 +25,7 @@ PAYLOAD_VERSION = 1
 
 # Hosts may record kinds of their own, but none of these.
 KINDS = frozenset(
-    "message prompt tools usage summary document condensation pin retraction erasure "  # noqa: SIM905
+    "message prompt tools instructions usage summary document condensation pin retraction erasure "  # noqa: SIM905
     "channel customer attributes policy export hold".split()
 )
 RETRACTABLE = ("message", "pin", "document")

@@ -55,6 +55,7 @@ class Ticket(TicketBase):
         *new: object,
         channel: str | None = None,
         tools: list[Json] | None = None,
+        instructions: str | None = None,
         key: str | None = None,
         actor: str | None = None,
         source_at: datetime | None = None,
@@ -62,19 +63,25 @@ class Ticket(TicketBase):
         """Store `new`, build the prompt and record it, in one commit.
 
         `channel` borrows that channel's policy, whose audience `new` then takes. A repeated `key` gives the
-        prompt that it gave before. If no prompt can be built, `new` is stored all the same.
+        prompt that it gave before. `instructions` follow the policy's system text, in this prompt alone.
+        If no prompt can be built, `new` is stored all the same.
         """
         origin = self._origin(key, actor, source_at)
         return turns.prompt(
-            self._tickets, self._address, new, origin, optional_name(channel, "channel"), tools
+            self._tickets, self._address, new, origin, optional_name(channel, "channel"), tools, instructions
         )
 
     def preview(
-        self, *new: object, channel: str | None = None, tools: list[Json] | None = None, **policy_changes: Any
+        self,
+        *new: object,
+        channel: str | None = None,
+        tools: list[Json] | None = None,
+        instructions: str | None = None,
+        **policy_changes: Any,
     ) -> Prompt:
         """Build the prompt, under a changed policy if you like, and write nothing."""
         channel = optional_name(channel, "channel")
-        return turns.preview(self._tickets, self._address, new, policy_changes, channel, tools)
+        return turns.preview(self._tickets, self._address, new, policy_changes, channel, tools, instructions)
 
     def sent(self, seq: int) -> Prompt:
         """A recorded prompt, exactly as it was sent. `seq` is its own, or that of its reply."""
