@@ -167,6 +167,13 @@ def test_a_chat_completion_gives_its_message_without_unset_fields():
     assert accept({**message, "tool_calls": completion.choices[0].message.tool_calls}).items == [message]
 
 
+def test_what_the_sdks_parse_helpers_add_is_not_stored():
+    message = {"role": "assistant", "content": "{}"}
+    assert accept(openai.types.chat.ParsedChatCompletionMessage(**message, parsed=object())).items == [
+        message
+    ]
+
+
 def test_a_response_gives_all_its_items():
     output = [{"type": "reasoning", "id": "rs_1", "summary": []}, ITEM]
     response = openai.types.responses.Response.construct(output=output, usage={"input_tokens": 9})

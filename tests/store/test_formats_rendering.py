@@ -1,5 +1,6 @@
 import copy
 import json
+import random
 from dataclasses import replace
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from foldlog.store.errors import InvalidInput
 from foldlog.store.formats import FORMATS, check_tools, losses, parse, render, render_anthropic, render_tools
 from foldlog.store.messages import Message, say
-from tests.standins.providers import check_anthropic, check_openai, check_responses
+from tests.standins.providers import check_anthropic, check_openai, check_prompt, check_responses
 
 ASK = {"role": "user", "content": "Where is my parcel?"}
 PNG, PDF, LINK = "data:image/png;base64,AAAA", "data:application/pdf;base64,BBBB", "https://example.com/a"
@@ -212,6 +213,27 @@ def test_claudes_prompt_has_a_system_list_and_ends_on_the_user():
     body = render_anthropic([parse(ASK), say("assistant", "On its way.")])
     assert body["system"] == []
     assert [turn["role"] for turn in body["messages"]] == ["user", "assistant", "user"]
+
+
+def test_any_mixture_of_formats_gives_a_valid_prompt(log):
+    hosted = [
+        agent(THINKING),
+        agent(SEARCH),
+        agent(FOUND, THINKING, TEXT),
+        {"type": "shell_call", "call_id": "s"},
+    ]
+    calls = [agent(USE, TEXT), {"role": "assistant", "tool_calls": [CALL]}, ITEM, RESULT, REASONING, OUTPUT]
+    media = [speaker(block) for block, _, _ in MEDIA for speaker in (user, agent)]
+    results = [
+        user({"type": "tool_result", "tool_use_id": "c1", "content": [block]}) for block, _, _ in MEDIA
+    ]
+    pool = [ASK] * 16 + (hosted + calls) * 4 + media + results
+    choose = random.Random(0).choices
+    for n in range(150):
+        ticket = log.conversation(f"mixed-{n}")
+        ticket.append(*choose(pool, k=1 + n % 8))
+        for budget in (300, 100_000):
+            check_prompt(ticket.preview(strategy="trim", model="gpt-4o", budget=budget))
 
 
 SCHEMA = {"type": "object", "properties": {"order": {"type": "string"}}}
