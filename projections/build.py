@@ -13,6 +13,8 @@ from foldlog.projections.frame import Draft, frame, usual_room
 from foldlog.projections.lines import Line
 from foldlog.projections.passages import Passage, digest_line, recall_line
 from foldlog.projections.prompt import Prompt
+from foldlog.projections.recall.settings import RecallSettings
+from foldlog.projections.recall.unsent import unsent
 from foldlog.projections.record import Record
 from foldlog.projections.sources import Sources
 from foldlog.projections.squeeze import squeeze
@@ -102,7 +104,7 @@ def _fill(draft: Draft, selection: Selection, sources: Sources) -> None:
     draft.parts.exchanges = sent = [*kept, fitted]
     _record_spans(draft, selection, sent)
     if selection.recall and fitted.lines and draft.room > _LEAST_QUOTE:
-        _add_recalled(draft, sources.recall(view, selection.recall, sent, draft.room))
+        _add_recalled(draft, selection.recall, sources)
 
 
 def _unanswered_before(exchanges: Sequence[Exchange]) -> list[Exchange]:
@@ -187,16 +189,16 @@ def _add_digest(draft: Draft, first: int, last: int, allowed: int, sources: Sour
         draft.add("digest", line)
 
 
-def _add_recalled(draft: Draft, passages: list[Passage]) -> None:
+def _add_recalled(draft: Draft, settings: RecallSettings, sources: Sources) -> None:
+    left = unsent(draft.view, draft.parts.exchanges, draft.record)
+    passages = sources.recall(draft.view, settings, left, draft.room)
     asked = draft.parts.exchanges[-1].lines[0]
     while passages:
         question = recall_line(asked, passages, draft.view.rules.counter)
         if question.tokens - asked.tokens <= draft.room:
             draft.room -= question.tokens - asked.tokens
             draft.parts.question, draft.parts.recalled = question, passages
-            draft.record["recalled"] = [
-                (p.seq, p.start, p.end, round(p.score, 2), p.conversation) for p in passages
-            ]
+            draft.record["recalled"] = [(p.seq, p.start, p.end, p.score, p.conversation) for p in passages]
             return
         passages.remove(min(passages, key=lambda passage: passage.score))
 

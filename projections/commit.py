@@ -10,6 +10,7 @@ from foldlog.projections import loading
 from foldlog.projections.build import fold_due
 from foldlog.projections.cache import State
 from foldlog.projections.rules import DOCUMENT_TOKENS, Rules
+from foldlog.projections.strategies import Strategy
 from foldlog.projections.view import View
 from foldlog.store import read
 from foldlog.store.append import hash_key, try_append
@@ -116,7 +117,8 @@ class Commit:
 
     def _view_to_tend(self, rules: Rules) -> View | None:
         try:
-            return self.view(rules) if rules.label in self.state.views or rules.recipe else None
+            has_work = rules.recipe or type(rules.strategy).wants_work is not Strategy.wants_work
+            return self.view(rules) if rules.label in self.state.views or has_work else None
         except FoldlogError:  # Storing a message doesn't depend on a usable policy.
             return None
 

@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -78,6 +79,17 @@ def open_client(base_url: str | None, timeout: float) -> "openai.OpenAI":
         max_retries=0,
         http_client=openai.DefaultHttpxClient(event_hooks=hooks, follow_redirects=False),
     )
+
+
+def shared_client(base_url: str | None) -> "openai.OpenAI":
+    """A client that stays open, which spares a turn the TLS handshake. Give each request its time-out."""
+    environment = [os.environ.get(name) for name in ("OPENAI_BASE_URL", "OPENAI_API_KEY", KEYS)]
+    return _shared_client(base_url, os.getpid(), *environment)
+
+
+@lru_cache(maxsize=16)
+def _shared_client(base_url: str | None, *valid_for: object) -> "openai.OpenAI":
+    return open_client(base_url, timeout=60)
 
 
 def _keys() -> dict[str, str]:

@@ -1,10 +1,9 @@
 """Showing a recorded prompt again. No strategy or tokenizer runs, so a change to either can't alter it."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
 from foldlog.projections import versions
 from foldlog.projections.assemble import Parts, assemble, system_line
@@ -13,13 +12,13 @@ from foldlog.projections.exchanges import Exchange, extend
 from foldlog.projections.notes import Note
 from foldlog.projections.passages import Passage, digest_line, recall_line
 from foldlog.projections.prompt import Prompt
+from foldlog.projections.recall.reading import fill
 from foldlog.projections.record import Record
 from foldlog.projections.rules import Rules
 from foldlog.projections.view import Tools
 from foldlog.store import payload, read
 from foldlog.store.errors import NotFound
 from foldlog.store.events import Row
-from foldlog.store.formats import parse
 from foldlog.store.heads import Head
 from foldlog.store.tables import events
 
@@ -70,27 +69,10 @@ def replay(conn: Connection, head: Head, row: Row) -> Prompt:
 def quote(conn: Connection, head: Head, references: Iterable[Sequence[Any]]) -> list[Passage]:
     """Read the passages that a record refers to."""
     passages = [Passage(*reference) for reference in references]
-    wanted: defaultdict[int, defaultdict[int, list[Passage]]] = defaultdict(lambda: defaultdict(list))
+    fill(conn, head, passages, None)
     for passage in passages:
-        passage.text = ERASED
-        wanted[passage.conversation or head.id][passage.seq].append(passage)
-    time = func.coalesce(events.c.source_at, events.c.recorded_at).label("time")
-    for conversation, by_seq in wanted.items():
-        where = (
-            events.c.tenant == head.tenant,
-            events.c.conversation == conversation,
-            events.c.seq.in_(by_seq),
-        )
-        for row in conn.execute(select(*read.ROW_COLUMNS, time).where(*where)):
-            text = None
-            if row.payload is not None:
-                data = payload.decode(row.payload)
-                text = parse(data).text if row.kind == "message" else data["text"]
-            for passage in by_seq[row.seq]:
-                passage.role = row.label if row.kind == "message" else row.kind
-                passage.time = row.time
-                if text is not None:
-                    passage.text, passage.salt = text[passage.start : passage.end], row.salt
+        if not passage.salt:
+            passage.text = ERASED
     return passages
 
 

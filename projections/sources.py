@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection
 
-from foldlog.projections.exchanges import Exchange
 from foldlog.projections.extracts import provisional
 from foldlog.projections.notes import Note
 from foldlog.projections.passages import Passage
+from foldlog.projections.recall.cache import RecallCache
 from foldlog.projections.recall.settings import RecallSettings
+from foldlog.projections.recall.unsent import Unsent
 from foldlog.projections.view import View
 from foldlog.store import payload, read
+from foldlog.store.chain import Sealed
 from foldlog.store.database import Database
 from foldlog.store.formats import parse
 from foldlog.store.heads import Head
@@ -31,6 +34,11 @@ class Sources:
     """The stored head. A view may be ahead of it, by messages that are not stored yet."""
     cache: dict[str, Any]
     """The client's, for all its tickets. It is dropped on any erasure."""
+    pending: Sequence[Sealed] = ()
+    """The events that follow `head`, to be recorded at `now`. All are for the view's audience."""
+    now: datetime | None = None
+    customer: str | None = None
+    """Whom the caller names as the customer, which matters while `head` has none."""
 
     def document(self, seq: int) -> Note:
         return Note.of(read.row_at(self.conn, self.head.id, seq))
@@ -51,11 +59,21 @@ class Sources:
             for seq, start, end in chosen
         ]
 
-    def recall(
-        self, view: View, settings: RecallSettings, sent: Sequence[Exchange], room: int
-    ) -> list[Passage]:
-        """Passages that bear on the newest of the `sent` exchanges, and that `room` tokens can quote."""
-        return []
+    def recall(self, view: View, settings: RecallSettings, unsent: Unsent, room: int) -> list[Passage]:
+        """Passages that bear on the newest question, and that `room` tokens can quote."""
+        if settings.top_k == 0 or not (unsent.through or settings.scope == "customer"):
+            return []
+        from foldlog.projections.recall.reading import Source
+        from foldlog.projections.recall.search import Search
+
+        pending = [
+            Source.of(one.seq, one.kind, one.payload, one.source_at or self.now, one.salt, one.tokens)
+            for one in self.pending
+            if one.kind == "message" and one.seq <= unsent.through and self.now
+        ]
+        cache = self.cache.get("recall") or self.cache.setdefault("recall", RecallCache())
+        search = Search(self.db, self.conn, cache, self.head, self.customer, pending, view, settings)
+        return search.find(unsent, room)
 
     def _gap(self, view: View, first: int, last: int) -> dict[int, tuple[Message, bytes]]:
         known: dict[int, tuple[Message, bytes]] = view.memo.get("gap", {})

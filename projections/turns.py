@@ -122,7 +122,7 @@ def prompt(
             offered = Offer(
                 _offer_tools(commit, rules, tools), _offer_instructions(commit, rules, instructions)
             )
-            sources = Sources(tickets.db, commit.conn, commit.state.head, commit.state.cache.shared)
+            sources = _sources(tickets, commit, address)
             built = build(address.name, commit.view(rules), offered, sources, commit.head.seq + 1)
         except Unavailable:
             raise
@@ -163,7 +163,12 @@ def preview(
         offered = Offer(_offer_tools(commit, rules, tools), _offer_instructions(commit, rules, instructions))
         view = commit.view(rules)
         state.cache.put(state)
-        return build(address.name, view, offered, Sources(tickets.db, conn, state.head, state.cache.shared))
+        return build(address.name, view, offered, _sources(tickets, commit, address))
+
+
+def _sources(tickets: Tickets, commit: Commit, address: Address) -> Sources:
+    stored = commit.state.head, commit.state.cache.shared
+    return Sources(tickets.db, commit.conn, *stored, commit.events, commit.head.updated_at, address.customer)
 
 
 def _add_messages(

@@ -3,17 +3,16 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from foldlog.projections.exchanges import Exchange
-from foldlog.projections.recall.settings import RecallSettings
 from foldlog.projections.recipe import Style
 from foldlog.projections.strategies.base import (
     Context,
     Selection,
-    Strategy,
     fold_before,
     newest,
     since,
     tokens,
 )
+from foldlog.projections.strategies.recall import Recalling, whole_room
 
 # Shares of the room once the ticket has outgrown it. Recalled passages take what is left.
 SUMMARY = 0.2
@@ -24,7 +23,7 @@ PREVIOUS_MOST = 0.6
 FOLD_AHEAD = 0.75
 
 
-class Auto(Strategy, RecallSettings):
+class Auto(Recalling):
     """Everything while it fits; then the first request, a summary, the recent messages and recalled passages."""
 
     masks = True
@@ -36,14 +35,14 @@ class Auto(Strategy, RecallSettings):
 
     def select(self, context: Context) -> Selection:
         view, exchanges = context.view, context.exchanges
-        if context.fits:
-            return Selection(exchanges, recall=self if self.scope == "customer" else None)
+        if context.complete and tokens(exchanges) <= whole_room(context):
+            return Selection(exchanges, recall=self)
         # Old tool results give way before any of the customer's words: first those that the previous
         # prompt masked, which keeps its prefix, then all but the last answer's, then those too.
         masks = [view.previous.mask if view.previous else 0, *(older.last for older in exchanges[-3:-1])]
         if context.complete and not context.cut:
             for mask in masks:
-                if _cost(context, exchanges, mask) <= context.room:
+                if _cost(context, exchanges, mask) <= whole_room(context):
                     return Selection(exchanges, mask=mask, recall=self)
 
         summary, mask = view.adopted, masks[0]
@@ -72,7 +71,7 @@ class Auto(Strategy, RecallSettings):
     def fold(self, context: Context) -> int | None:
         summary = context.view.summary
         unfolded = context.unfolded(summary)
-        limit = context.room * (RECENT_MOST if summary else 1) * FOLD_AHEAD
+        limit = (context.room * RECENT_MOST if summary else whole_room(context)) * FOLD_AHEAD
         masked = unfolded[-3].last if len(unfolded) > 2 else 0
         if _cost(context, unfolded, masked) <= limit:
             return None

@@ -1,0 +1,87 @@
+"""What to search for: the newest question and, as far as it leans on them, the turns before it."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from foldlog.projections.exchanges import Exchange
+from foldlog.projections.recall import english
+from foldlog.projections.recall.index import content
+from foldlog.projections.recall.terms import terms
+
+_ENDS = 1000  # Of a long text only this many characters from each end are read: that is where people ask.
+_SHORT = 3  # A question with more terms than this stands alone.
+_FOLLOW_UP, _ASIDE = 0.6, 0.15  # The weight of the turns before, for a follow-up and for any other question.
+_FADING = 0.8
+
+_CONTINUES = re.compile(r"\W*(?:and|but|so|also|what about|how about)\b", re.IGNORECASE)
+_WHEN = re.compile(r"\b(?:when|how long|(?:what|which) (?:day|date|time|month|year))\b", re.IGNORECASE)
+_NUMBER = re.compile(r"\b(?:how (?:much|many)|number|code|reference|amount|price|id)\b", re.IGNORECASE)
+_MODAL_MAY = re.compile(r"\bmay\b|\bMay (?:I|we)\b")
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    text: str
+    own: tuple[str, ...]
+    """Its terms."""
+    borrowed: dict[str, float]
+    """The terms of the turns before it, with their weights."""
+    follows_up: bool
+    earlier: tuple[str, ...]
+    wants_time: bool
+    wants_number: bool
+    months: frozenset[int]
+
+    def wording(self, without: Collection[str]) -> str:
+        """The text to embed. Words that fill the ticket would only pull it towards every passage."""
+        text = " ".join([*self.earlier, self.text]) if self.follows_up else self.text
+        kept = [word for word in text.split() if not any(term in without for term in content(terms(word)))]
+        return " ".join(kept) if content(terms(" ".join(kept))) else text
+
+
+def question(text: str, earlier: Sequence[str] = ()) -> Question:
+    """`earlier` holds the few messages before `text`, oldest first."""
+    text = ends(text)
+    words = terms(text)
+    own = tuple(dict.fromkeys(content(words)))
+    refers_back = bool(_CONTINUES.match(text)) or not english.BACK_REFERENCE.isdisjoint(words)
+    follows_up = not own or (len(own) <= _SHORT and refers_back)
+    before = tuple(map(ends, earlier))
+    borrowed: dict[str, float] = {}
+    if len(own) <= _SHORT or refers_back:
+        for distance, message in enumerate(reversed(before)):
+            weight = (_FOLLOW_UP if follows_up else _ASIDE) * _FADING**distance
+            borrowed = dict.fromkeys(content(terms(message)), weight) | borrowed
+    dated = terms(_MODAL_MAY.sub("", text)) if "may" in words else words
+    return Question(
+        text=text,
+        own=own,
+        borrowed={term: weight for term, weight in borrowed.items() if term not in own},
+        follows_up=follows_up,
+        earlier=before,
+        wants_time=bool(_WHEN.search(text)),
+        wants_number=bool(_NUMBER.search(text)),
+        months=frozenset(number for number, month in enumerate(english.MONTHS, 1) if month in dated),
+    )
+
+
+def asked(exchanges: Sequence[Exchange]) -> Question:
+    """The question of the newest exchange."""
+    texts = [_texts(exchange) for exchange in exchanges[-3:]]
+    earlier = texts[-2] if len(texts) > 1 else []
+    found = question(texts[-1][0] if texts[-1] else "", earlier)
+    # In a chain of follow-ups, the subject was named an exchange further back.
+    if found.follows_up and len(texts) > 2 and earlier and question(earlier[0]).follows_up:
+        return question(found.text, [*texts[-3], *earlier])
+    return found
+
+
+def _texts(exchange: Exchange) -> list[str]:
+    """What the customer wrote, and the agent's last word on it."""
+    said = [entry.message for entry in exchange.entries if entry.message and entry.role != "tool"]
+    return [message.text for message in (*said[:1], *said[1:][-1:])]
+
+
+def ends(text: str) -> str:
+    return text if len(text) <= 2 * _ENDS else f"{text[:_ENDS]}\n{text[-_ENDS:]}"

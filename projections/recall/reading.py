@@ -1,0 +1,153 @@
+"""What recall reads from the log. Audience, retraction and erasure are applied here, in the statements."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, any_, func, literal_column, select
+from sqlalchemy.dialects import postgresql
+
+from foldlog.projections.passages import Passage
+from foldlog.store import payload, read
+from foldlog.store.database import run
+from foldlog.store.events import Audience
+from foldlog.store.formats import parse
+from foldlog.store.heads import Head
+from foldlog.store.tables import events
+
+EARLIER_TICKETS = 50
+
+_OTHERS = f"""
+    SELECT id, seq, reset FROM (
+        SELECT * FROM foldlog.conversations WHERE tenant = $2 AND id <> $3
+            AND customer = coalesce($1::bigint, (SELECT id FROM foldlog.parties WHERE tenant = $2 AND name = $4))
+        ORDER BY updated_at DESC LIMIT {EARLIER_TICKETS}
+    ) newest ORDER BY created_at, id
+"""
+
+
+class Source(NamedTuple):
+    """A message or a document. `name` is its author's or its own, and `tokens` its stored count."""
+
+    seq: int
+    role: str
+    name: str | None
+    text: str
+    time: datetime
+    salt: bytes
+    tokens: int | None
+
+    @classmethod
+    def of(
+        cls,
+        seq: int,
+        kind: str,
+        text: str,
+        time: datetime,
+        salt: bytes,
+        tokens: int | None,
+    ) -> "Source":
+        data = payload.decode(text)
+        if kind != "message":
+            return cls(seq, kind, data.get("name"), data["text"], time, salt, tokens)
+        message = parse(data)
+        return cls(seq, message.role, message.name, message.text, time, salt, tokens)
+
+    @property
+    def day(self) -> int:
+        return self.time.astimezone(UTC).toordinal()
+
+    def fill(self, passage: Passage) -> None:
+        passage.text = self.text[passage.start : passage.end]
+        passage.role, passage.time, passage.salt = self.role, self.time, self.salt
+        passage.document = self.name if self.role == "document" else None
+
+
+class Ticket(NamedTuple):
+    """As much of a head as tells whether an index of the ticket still holds."""
+
+    id: int
+    seq: int
+    reset: int
+
+
+def other_tickets(conn: Connection, head: Head, customer: str | None = None) -> tuple[Ticket, ...]:
+    """The same customer's most recently active tickets, oldest first. `customer` names one if `head` has none."""
+    if head.customer is None and customer is None:
+        return ()
+    return tuple(map(Ticket._make, run(conn, _OTHERS, (head.customer, head.tenant, head.id, customer))))
+
+
+def scan(
+    conn: Connection, conversation: int, audience: Audience, after: int, through: int
+) -> Iterator[list[Source]]:
+    """Pages of what the audience may see of the events after `after`, up to `through`."""
+    while after < through:
+        rows = run(conn, _scan_statement(audience), (conversation, after, through))
+        if rows:
+            yield [Source.of(*row[:-1]) for row in rows]
+        # A character takes up to four bytes, so a page that seems to have room may have been full.
+        if len(rows) < read.PAGE_ROWS and sum(len(row[2]) for row in rows) * 4 < read.PAGE_BYTES:
+            return
+        after = rows[-1][0]
+
+
+def fill(conn: Connection, head: Head, passages: Sequence[Passage], audience: Audience | None) -> None:
+    """Fill in the passages from the log. One that is erased, or that `audience` may not see, gets no salt.
+
+    Without an audience all is read that is left, as when a recorded prompt is shown again.
+    """
+    wanted: defaultdict[int, defaultdict[int, list[Passage]]] = defaultdict(lambda: defaultdict(list))
+    for passage in passages:
+        wanted[passage.conversation or head.id][passage.seq].append(passage)
+    for conversation, by_seq in wanted.items():
+        seqs = f"{{{','.join(map(str, by_seq))}}}"
+        for row in run(conn, _fill_statement(audience), (conversation, seqs, head.tenant)):
+            seq, kind, text, time, *_, label = row
+            source = None if text is None else Source.of(*row[:-1])
+            for passage in by_seq[seq]:
+                if source:
+                    source.fill(passage)
+                else:
+                    passage.role, passage.time = label if kind == "message" else kind, time
+
+
+@cache
+def _scan_statement(audience: Audience) -> str:
+    wanted = (
+        read.is_kind(events, "message", "document"),
+        read.visible(audience),
+        events.c.seq <= _given(3, "int"),
+    )
+    page = read.page(_given(1, "bigint"), _given(2, "int"), *wanted)
+    return _spelled(_columns(page).order_by(page.c.seq))
+
+
+@cache
+def _fill_statement(audience: Audience | None) -> str:
+    where: list[ColumnElement[bool]] = [
+        events.c.conversation == _given(1, "bigint"),
+        events.c.seq == any_(_given(2, "text::int[]")),
+        # Not a plain comparison, which would tempt the planner into the index of the tenant's whole feed.
+        events.c.tenant.is_not_distinct_from(_given(3, "text")),
+    ]
+    return _spelled(_columns(events).where(*where, *([read.visible(audience)] if audience else [])))
+
+
+def _columns(source: FromClause) -> Select[Any]:
+    e = source.c
+    return select(
+        e.seq, e.kind, e.payload, func.coalesce(e.source_at, e.recorded_at), e.salt, e.tokens, e.label
+    )
+
+
+def _given(number: int, cast: str) -> Any:
+    return literal_column(f"${number}::{cast}")
+
+
+def _spelled(query: Select[Any]) -> str:
+    """Compiled once, because a turn can't afford to build these each time."""
+    dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
+    return str(query.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))

@@ -1,0 +1,177 @@
+"""Find the passages for one prompt."""
+
+from bisect import bisect_right
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+import numpy as np
+from sqlalchemy import Connection
+
+from foldlog.projections.passages import Passage
+from foldlog.projections.recall import corpus as corpora
+from foldlog.projections.recall import index as ix
+from foldlog.projections.recall import models, packing, ranking, reading
+from foldlog.projections.recall.cache import RecallCache
+from foldlog.projections.recall.corpus import Corpus
+from foldlog.projections.recall.index import Floats, Table
+from foldlog.projections.recall.matching import match
+from foldlog.projections.recall.question import Question, asked, question
+from foldlog.projections.recall.reading import Source
+from foldlog.projections.recall.settings import RecallSettings, embedder_key
+from foldlog.projections.recall.unsent import Unsent
+from foldlog.projections.recall.vectors import Vectors
+from foldlog.projections.tokens import count_text
+from foldlog.projections.view import View
+from foldlog.store.database import Database
+from foldlog.store.heads import Head
+
+_SHORTLIST = 512  # Passages that are scored in full, or more if the room is large.
+_QUOTES_HELD = 4096
+# Where tools are in use, a turn's first prompt leaves this share of the room to their results. Passages that
+# had to give way later would change the prefix in mid-turn.
+_FOR_TOOLS = 1 / 3
+
+
+@dataclass(slots=True)
+class Search:
+    """`head` is the ticket as stored, and `pending` what this turn is about to add to it."""
+
+    db: Database
+    conn: Connection
+    cache: RecallCache
+    head: Head
+    customer: str | None
+    pending: Sequence[Source]
+    view: View
+    settings: RecallSettings
+
+    def find(self, unsent: Unsent, room: int) -> list[Passage]:
+        """Passages in `room` tokens: of what the prompt leaves out, and of other tickets."""
+        reach, shown = unsent
+        corpus = self._corpus(reach)
+        try:
+            return self._repeated(corpus, shown, room) or self._searched(corpus, reach, shown, room)
+        finally:
+            self.cache.put(self._key, corpus)
+
+    @property
+    def _key(self) -> tuple[int, str, str]:
+        return self.head.id, self.view.rules.audience, self.settings.scope
+
+    def _corpus(self, reach: int) -> Corpus:
+        head, audience = self.head, self.view.rules.audience
+        others = (
+            reading.other_tickets(self.conn, head, self.customer) if self.settings.scope == "customer" else ()
+        )
+        stamp = head.reset, others
+        corpus = self.cache.get(self._key)
+        if corpus is None or corpus.stamp != stamp:
+            return corpora.load(self.conn, head, audience, stamp)
+        return corpora.caught_up(self.conn, head, audience, corpus) if corpus.through < reach else corpus
+
+    def _repeated(self, corpus: Corpus, shown: Collection[int], room: int) -> list[Passage]:
+        """Within a tool loop, what the turn's previous prompt recalled."""
+        view, previous = self.view, self.view.previous
+        if previous is None or previous.seq < max(view.exchanges[-1].first, self.head.reset):
+            return []
+        if view.documents and view.documents[-1].seq > previous.seq:
+            return []
+        allowed = {None, *(ticket.id for ticket in corpus.others)}
+        passages = [Passage(*reference) for reference in previous.recalled if reference[4] in allowed]
+        passages = self._quoted(corpus, [one for one in passages if one.conversation or one.seq not in shown])
+        if packing.cost_of(passages, view.rules.counter) <= room:
+            return passages
+        passages.sort(key=attrgetter("score"), reverse=True)
+        return packing.fit(passages, room // 2, self.settings, view.rules.counter)
+
+    def _searched(self, corpus: Corpus, reach: int, shown: Collection[int], room: int) -> list[Passage]:
+        view, own, index = self.view, corpus.starts[-1], corpus.index
+        if pending := [source for source in self.pending if corpus.through < source.seq <= reach]:
+            index = index.extended(ix.segment(pending))
+        seqs = index.passages[own:, ix.SEQ]
+        passages = index.passages[: own + bisect_right(seqs, reach)]
+        if not len(passages):
+            return []
+        if view.tools or any(exchange.call_ids for exchange in view.exchanges):
+            room = int(room * (1 - _FOR_TOOLS))
+
+        wanted = self._question()
+        matches = match(index, passages, wanted)
+        similarity = self._similarity(corpus, wanted, matches.common, len(passages))
+        positions = ranking.shortlist(len(passages), matches, similarity, max(_SHORTLIST, room // 4))
+        scores = ranking.scores(passages, positions, wanted, matches, similarity)
+        rows = passages[positions]
+        unsent = (positions < own) | ~_among(rows, shown)
+        rows, scores, positions = rows[unsent], scores[unsent], positions[unsent]
+
+        chosen = packing.choose(rows, scores, room, self.settings)
+        tickets = [*(ticket.id for ticket in corpus.others), None]
+        found = []
+        for row, score, position in zip(
+            rows[chosen].tolist(), scores[chosen].tolist(), positions[chosen].tolist(), strict=True
+        ):
+            ticket = tickets[bisect_right(corpus.starts, position) - 1]
+            found.append(Passage(row[ix.SEQ], row[ix.START], row[ix.END], round(score, 2), ticket))
+            if row[ix.TRAITS] & ix.COUNTED:
+                found[-1].tokens = row[ix.TOKENS]
+        return packing.fit(self._quoted(corpus, found), room, self.settings, view.rules.counter)
+
+    def _question(self) -> Question:
+        wanted, model = asked(self.view.exchanges), self.settings.rewrite
+        if model is None or not wanted.earlier:
+            return wanted
+        # A turn that loses a race is built again, and should not pay or wait again.
+        known = self.view.memo.get("rewritten")
+        if known is None or known[0] != wanted:
+            self.view.memo["rewritten"] = known = (
+                wanted,
+                self.db.offload(lambda: models.rewrite(model, wanted)),
+            )
+        return question(known[1]) if known[1] else wanted
+
+    def _similarity(
+        self, corpus: Corpus, wanted: Question, common: Collection[str], count: int
+    ) -> Floats | None:
+        if (embedder := self.settings.embedder) is None:
+            return None
+        key, passages = embedder_key(embedder), corpus.index.passages
+        vectors = corpus.vectors.get(key, Vectors())
+        tickets = (*(ticket.id for ticket in corpus.others), self.head.id)
+        for ticket, start, end in zip(tickets, corpus.starts, (*corpus.starts[1:], None), strict=True):
+            vectors = vectors.updated(
+                self.conn, ticket, self.view.rules.audience, key, passages[start:end], start
+            )
+        corpus.vectors[key] = vectors
+        if not vectors.chunks:
+            return None
+        embedded = self.db.offload(lambda: models.embed_question(embedder, wanted.wording(common)))
+        return None if embedded is None else vectors.similarity(embedded, count)
+
+    def _quoted(self, corpus: Corpus, passages: list[Passage]) -> list[Passage]:
+        """With their text, and without any that the log no longer shows."""
+        pending = {source.seq: source for source in self.pending}
+        unread = []
+        for one in passages:
+            if one.conversation is None and one.seq in pending:
+                pending[one.seq].fill(one)
+            elif known := corpus.quotes.get((one.conversation, one.seq, one.start, one.end)):
+                one.text, one.role, one.time, one.salt = known.text, known.role, known.time, known.salt
+                one.document, one.tokens = known.document, known.tokens
+            else:
+                unread.append(one)
+        reading.fill(self.conn, self.head, unread, self.view.rules.audience)
+        if len(corpus.quotes) + len(unread) > _QUOTES_HELD:
+            corpus.quotes.clear()
+        for one in unread:
+            if one.salt:
+                one.tokens = one.tokens or count_text(one.quoted)
+                corpus.quotes[one.conversation, one.seq, one.start, one.end] = one
+        return [one for one in passages if one.salt]
+
+
+def _among(rows: Table, seqs: Collection[int]) -> ix.Mask:
+    column = rows[:, ix.SEQ]
+    ordered = np.array([*sorted(seqs), np.iinfo(np.int32).max])
+    found: ix.Mask = ordered[ordered.searchsorted(column)] == column
+    return found

@@ -1,0 +1,36 @@
+"""What a prompt leaves out of its ticket, and so what there is to recall."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from foldlog.projections.exchanges import Exchange
+from foldlog.projections.view import View
+
+
+class Unsent(NamedTuple):
+    """The messages and documents up to `through`, but for those that are `shown` whole."""
+
+    through: int
+    shown: frozenset[int]
+
+
+def unsent(view: View, sent: Sequence[Exchange], record: Mapping[str, Any]) -> Unsent:
+    gaps = record.get("gaps", ())
+    edited = [
+        entry.seq
+        for exchange in sent
+        if not exchange.plain
+        for entry in exchange.entries
+        if entry.cause in ("masked", "shortened", "budget") and exchange is not sent[-1]
+    ]
+    insets = [*record.get("notes", ()), *filter(None, [record.get("request")])]
+    lacking = [last for first, last, reason in gaps if reason != "withheld"]
+    lacking += [seq for seq, chars in insets if chars is not None]
+    through = max([*lacking, *edited], default=0)
+    # The log's own system text is instructions, which must not come back as data.
+    shown = [entry.seq for entry in view.opening] + [seq for seq, chars in insets if chars is None]
+    for exchange in sent:
+        if exchange.first > through:
+            break
+        shown += (entry.seq for entry in exchange.entries if exchange is sent[-1] or not entry.cause)
+    return Unsent(through, frozenset(shown))
