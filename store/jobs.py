@@ -6,7 +6,7 @@ LIVE, REBUILD = 0, 1
 
 
 def upsert(source: str) -> str:
-    """SQL that files the jobs which `source` selects as (conversation, kind, target, tenant, priority, paid, rank)."""
+    """SQL that files the jobs which `source` selects, in the order of the columns below."""
     return f"""
         INSERT INTO foldlog.jobs AS j (conversation, kind, target, tenant, priority, paid, rank) {source}
         ON CONFLICT (conversation, kind, target) DO UPDATE SET

@@ -35,7 +35,7 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 $$;
 GRANT USAGE ON SCHEMA {schema} TO PUBLIC;
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA {schema} TO PUBLIC;
-GRANT SELECT ON {schema}.meta TO PUBLIC;
+GRANT SELECT ON {schema}.meta, {schema}.q_{queue}_msg_id_seq TO PUBLIC;
 GRANT SELECT, DELETE, UPDATE (vt, read_ct, last_read_at) ON {schema}.q_{queue} TO PUBLIC;
 """
 

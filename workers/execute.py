@@ -5,7 +5,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -42,6 +42,7 @@ def catch_up(db: Database, tenant: str, conversation: int | None = None) -> int:
     """Do all due work here and now, wait for what workers hold, and return how many jobs succeeded here.
 
     A job that fails, or that a provider has asked to wait, is no longer due: `status` shows it.
+    `db` is a blocking one, because a second thread renews the leases.
     """
     which = [jobs.c.tenant == tenant]
     if conversation is not None:
@@ -67,7 +68,7 @@ def _drain(db: Database, *which: ColumnElement[bool]) -> int:
 
 def describe(error: BaseException) -> str:
     """Name an error and its place. Its own words may quote a message, so few are repeated."""
-    if isinstance(error, InvalidPolicy | Unavailable | Forbidden):
+    if isinstance(error, InvalidPolicy | Unavailable | Forbidden | ImportError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)[:-4:-1]
     places = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
@@ -95,9 +96,7 @@ def _renewing(db: Database, lease: Lease) -> Iterator[None]:
 
     def renew() -> None:
         while not ended.wait(queue.LEASE.total_seconds() / 4):
-            # An asynchronous pool belongs to its event loop, so this thread needs one of its own.
-            own = Database(db.url if db.engine.dialect.is_async else db.engine)
-            with suppress(FoldlogError), closing(own), own.connect(check=False) as conn:
+            with suppress(FoldlogError), db.connect() as conn:
                 queue.renew(conn, lease)
 
     thread = threading.Thread(target=renew, name="foldlog-lease", daemon=True)

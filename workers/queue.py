@@ -63,7 +63,12 @@ class Lease:
 
 _KEY = jobs.c.conversation, jobs.c.kind, jobs.c.target
 held = jobs.c.leased_until > func.now()
-paused = jobs.c.paid & exists().where(pauses.c.tenant == jobs.c.tenant, pauses.c.until > func.now())
+_PAUSES_WITH = {"piece": "fold"}  # They call the same summariser.
+paused = jobs.c.paid & exists().where(
+    pauses.c.tenant == jobs.c.tenant,
+    pauses.c.kind == case(_PAUSES_WITH, value=jobs.c.kind, else_=jobs.c.kind),
+    pauses.c.until > func.now(),
+)
 claimable = (jobs.c.due_at <= func.now()) & or_(jobs.c.leased_until.is_(None), ~held) & ~paused
 
 
@@ -109,7 +114,7 @@ def fail(conn: Connection, lease: Lease, retry: Retry) -> None:
     """Put the job off, for longer each time, until its attempts are used up."""
     after = min(retry.after, _LONGEST_WAIT) if retry.after and retry.after > 0 else None
     if retry.throttled:
-        until = _pause(conn, lease.job.tenant, after)
+        until = _pause(conn, lease.job, after)
         _release(conn, lease, due_at=until, rank=func.now(), error=retry.reason)
         return
     attempts = lease.job.attempts + 1
@@ -131,8 +136,8 @@ def _release(conn: Connection, lease: Lease, **values: Any) -> None:
     conn.execute(update(jobs).where(lease.row).values(leased_until=None, **values))
 
 
-def _pause(conn: Connection, tenant: str, after: float | None) -> datetime:
-    """Hold back the tenant's paid jobs for `after` seconds, else for twice as long as the last time."""
+def _pause(conn: Connection, job: Job, after: float | None) -> datetime:
+    """Hold back the tenant's like jobs for `after` seconds, else for twice as long as the last time."""
     strikes = case(
         (pauses.c.until > func.now(), pauses.c.strikes),  # Calls refused together count once.
         (pauses.c.until > func.now() - _LONGEST_PAUSE * _SECOND, func.least(pauses.c.strikes + 1, 16)),
@@ -140,7 +145,8 @@ def _pause(conn: Connection, tenant: str, after: float | None) -> datetime:
     )
     seconds = after or func.least(func.power(2, strikes), _LONGEST_PAUSE)
     until = func.greatest(pauses.c.until, func.now() + func.make_interval(0, 0, 0, 0, 0, 0, seconds))
-    first = insert(pauses).values(tenant=tenant, until=func.now() + (after or 1) * _SECOND, strikes=0)
-    either = first.on_conflict_do_update(index_elements=["tenant"], set_={"until": until, "strikes": strikes})
+    key = {"tenant": job.tenant, "kind": _PAUSES_WITH.get(job.kind, job.kind)}
+    first = insert(pauses).values(**key, until=func.now() + (after or 1) * _SECOND, strikes=0)
+    either = first.on_conflict_do_update(index_elements=list(key), set_={"until": until, "strikes": strikes})
     result: datetime = conn.execute(either.returning(pauses.c.until)).scalar_one()
     return result

@@ -6,12 +6,14 @@ import socket
 import warnings
 from contextlib import closing
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
 from foldlog.store.database import Database
 from foldlog.store.errors import InvalidInput
 from foldlog.workers import broker, status
 from foldlog.workers.execute import logger
+from foldlog.workers.handlers import CHORES, HANDLERS
 from foldlog.workers.hints import Hints
 from foldlog.workers.slots import Slots
 from foldlog.workers.sweeper import Sweeper, survive
@@ -32,6 +34,8 @@ def run_worker(database_url: str, broker_url: str | None = None, concurrency: in
         if not broker_url:
             broker.install_broker(db)
         _configure_logging()
+        for function in [*HANDLERS.values(), *CHORES]:
+            resolve_name(function)  # Now, so that the first jobs neither wait for imports nor race in them.
         slots = Slots(db, concurrency or CONCURRENCY, hints.send)
         worker = _celery_worker(db, broker_url, slots, name)
         logger.info("%s runs up to %d jobs at once for %s", name, slots.size, db.address)

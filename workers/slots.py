@@ -32,7 +32,8 @@ class Slots:
         """Run jobs until none is left for this thread."""
         while lease := self._claim():
             try:
-                self._wake()  # Other jobs may be due: another task runs them beside this one.
+                if self.could_take_more():
+                    self._wake()  # Another task runs the next job beside this one.
                 execute(self._db, lease)
             finally:
                 self._leases.remove(lease)

@@ -48,7 +48,7 @@ class Failure(BaseModel, frozen=True):
 def status(db: Database, tenant: str) -> Status:
     due = ~_failed & queue.held.is_not(True)
     lag = func.extract("epoch", func.now() - func.min(jobs.c.requested_at).filter(~_failed))
-    pause = select(pauses.c.until).where(pauses.c.tenant == tenant, pauses.c.until > func.now())
+    pause = select(func.max(pauses.c.until)).where(pauses.c.tenant == tenant, pauses.c.until > func.now())
     query = select(
         func.count().filter(due).label("due"),
         func.count().filter(queue.held).label("running"),

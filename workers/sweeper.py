@@ -34,7 +34,7 @@ class Sweeper:
         if waiting:
             self._wake()
         if waiting and self._already_asked:
-            threading.Thread(target=survive, args=("work", self._slots.work)).start()
+            threading.Thread(target=survive, args=("work", self._slots.work), daemon=False).start()
         self._already_asked = waiting
 
     def _check_in(self) -> None:

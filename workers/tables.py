@@ -15,6 +15,7 @@ pauses = Table(
     "pauses",
     metadata,
     Column("tenant", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
     Column("until", Time, nullable=False),
     Column("strikes", Integer, nullable=False),
 )

@@ -1,14 +1,11 @@
-import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 from sqlalchemy import func, select, text, update
-from sqlalchemy.util import greenlet_spawn
 
 from foldlog.store import jobs as asking
-from foldlog.store.database import Database
 from foldlog.store.tables import jobs
 from foldlog.workers import execute, queue
 from foldlog.workers.execute import catch_up
@@ -19,13 +16,13 @@ from foldlog.workers.tables import pauses
 from tests.waiting import eventually
 
 SECOND = timedelta(seconds=1)
-SOURCE = "SELECT :id, 'test', :target, :tenant, :priority, :paid, now() - make_interval(secs => :age)"
+SOURCE = "SELECT :id, :kind, :target, :tenant, :priority, :paid, now() - make_interval(secs => :age)"
 
 
-def ask(db, conversation, priority=0, age=0, tenant="default", paid=True, target=""):
+def ask(db, conversation, priority=0, age=0, tenant="default", paid=True, target="", kind="test"):
     given = {"id": conversation, "target": target, "tenant": tenant, "priority": priority, "paid": paid}
     with db.connect() as conn:
-        conn.execute(text(asking.upsert(SOURCE)), given | {"age": age})
+        conn.execute(text(asking.upsert(SOURCE)), given | {"age": age, "kind": kind})
 
 
 def claim(db):
@@ -108,28 +105,20 @@ def test_a_holder_that_lost_its_lease_cannot_delete_a_later_request(db):
     assert claim(db).job.serial == stale.job.serial
 
 
-@pytest.mark.parametrize("asynchronous", [False, True])
-def test_the_lease_is_renewed_while_a_job_runs(db, database_url, handle, monkeypatch, asynchronous):
+def test_the_lease_is_renewed_while_a_job_runs(db, handle, monkeypatch):
     monkeypatch.setattr(queue, "LEASE", timedelta(seconds=0.1))
 
     def leased_until():
         with db.connect() as conn:
             return conn.scalar(select(jobs.c.leased_until))
 
-    def handler(own, job):
+    def handler(db, job):
         first = leased_until()
-        own.offload(lambda: eventually(lambda: leased_until() > first, 20))
-
-    def run():
-        own = Database(database_url, asynchronous=asynchronous)
-        try:
-            return catch_up(own, "default")
-        finally:
-            own.close()
+        eventually(lambda: leased_until() > first, 20)
 
     handle(handler)
     ask(db, 1)
-    assert (asyncio.run(greenlet_spawn(run)) if asynchronous else run()) == 1
+    assert catch_up(db, "default") == 1
     assert leased_until() is None
 
 
@@ -197,6 +186,16 @@ def test_a_429_pauses_the_tenants_paid_jobs_and_uses_no_attempts(db, handle):
     assert (catch_up(db, "default"), catch_up(db, "other")) == (1, 1)
     let_pass(db, 600 * SECOND)
     assert catch_up(db, "default") == 3
+
+
+def test_a_summarisers_429_holds_back_folds_and_pieces_and_not_views(db):
+    ask(db, 1, kind="piece")
+    with db.connect() as conn:
+        queue.fail(conn, claim(db), Retry(600, throttled=True))
+    for kind in ("fold", "piece", "refresh"):
+        ask(db, 2, kind=kind)
+    assert claim(db).job.kind == "refresh"
+    assert claim(db) is None
 
 
 def test_429s_that_name_no_time_lengthen_the_pause_until_they_cease(db):

@@ -4,9 +4,11 @@ CREATE TABLE foldlog.workers (
     seen_at timestamptz NOT NULL
 );
 
--- A provider asked for less traffic: no worker takes the tenant's paid jobs before `until`.
+-- A provider asked for less traffic: no worker takes the tenant's paid jobs of this kind before `until`.
 CREATE TABLE foldlog.pauses (
-    tenant  text PRIMARY KEY,
+    tenant  text NOT NULL,
+    kind    text NOT NULL,
     until   timestamptz NOT NULL,
-    strikes integer NOT NULL
+    strikes integer NOT NULL,
+    PRIMARY KEY (tenant, kind)
 );

@@ -1,0 +1,283 @@
+"""Real Celery workers, folding through a model on loopback."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import uuid
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+
+import foldlog
+from foldlog.workers import broker
+from foldlog.workers.status import failures, status
+from tests.waiting import eventually
+
+PRIVATE = "My locker code is plum-4471."
+
+
+def program(name):
+    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip(
+        f"{name} is not installed"
+    )
+
+
+@contextmanager
+def serving(*command, **options):
+    with subprocess.Popen(command, **options) as server:
+        try:
+            yield server
+        finally:
+            server.kill()
+
+
+def summarise_with(log, model_server):
+    policy = {"strategy": "summary", "keep_recent": 2, "fold_at": 4, "summarizer": model_server.summarizer()}
+    log.set_policy("chat", policy)
+
+
+def make_a_fold_due(log):
+    ticket = log.conversation(uuid.uuid4().hex, channel="chat")
+    for question in (PRIVATE, "Can I change it?"):
+        prompt = ticket.prompt({"role": "user", "content": question})
+        ticket.append({"role": "assistant", "content": "Yes."}, reply_to=prompt)
+    return ticket
+
+
+def summaries(ticket):
+    return sum(event.kind == "summary" for event in ticket.history())
+
+
+def is_idle(db):
+    queue = status(db, "default")
+    return queue.due == queue.running == 0
+
+
+def wait_for_broker(worker):
+    eventually(lambda: "connected to the broker" in worker.log.read_text() or worker.poll() is not None)
+    assert worker.poll() is None
+
+
+def wait_for_a_celery_task(log, worker):
+    """A slow broker leaves a job to the sweeper, so this may take more than one."""
+
+    def ran():
+        ticket = make_a_fold_due(log)
+        eventually(lambda: summaries(ticket))
+        return any("ThreadPool" in line and " took " in line for line in worker.log.read_text().splitlines())
+
+    eventually(ran)
+
+
+def execute(url, sql):
+    with psycopg.connect(url) as conn:
+        conn.execute(sql)
+
+
+def test_a_killed_workers_fold_is_finished_once_however_often_the_task_is_delivered(
+    log, db, model_server, start_worker, database_url
+):
+    summarise_with(log, model_server)
+    ticket = make_a_fold_due(log)
+    first_call, second_call = model_server.hold(), model_server.hold()
+    doomed = start_worker(database_url)
+    first_call.wait()
+    heir = start_worker(database_url, CELERY_BROKER_URL="the-application-has-its-own://")
+    doomed.kill()
+    second_call.wait()
+    wait_for_broker(heir)
+    execute(database_url, "SELECT foldlog_pgmq.wake() FROM generate_series(1, 5)")
+    with psycopg.connect(database_url, autocommit=True) as conn:
+        eventually(lambda: not conn.execute("TABLE foldlog_pgmq.q_foldlog").fetchall())
+
+    heir.send_signal(signal.SIGTERM)  # A polite stop lets the fold finish.
+    second_call.open()
+    assert heir.wait(60) == 0
+    assert (summaries(ticket), len(model_server.requests)) == (1, 2)
+    assert is_idle(db)
+    assert "plum" not in doomed.log.read_text() + heir.log.read_text()
+
+
+def test_a_live_ticket_folds_while_slow_rebuilds_run_in_parallel(
+    log, db, model_server, start_worker, database_url
+):
+    summarise_with(log, model_server)
+    rebuilt = [make_a_fold_due(log) for _ in range(6)]
+    execute(database_url, "UPDATE foldlog.jobs SET priority = 1")
+    slow_calls = [model_server.hold(), model_server.hold()]
+    start_worker(database_url, "--concurrency=4")
+    for call in slow_calls:
+        call.wait()
+    live = make_a_fold_due(log)
+    eventually(lambda: summaries(live))
+    assert len(model_server.requests) == 3
+    for call in slow_calls:
+        call.open()
+    log.catch_up()
+    assert [summaries(ticket) for ticket in rebuilt] == [1] * 6
+
+
+def test_a_429_slows_the_worker_and_loses_no_work(log, db, model_server, worker, database_url):
+    summarise_with(log, model_server)
+    model_server.fail(429, retry_after=600, message=f"Too many requests like {PRIVATE}")
+    refused = make_a_fold_due(log)
+    eventually(lambda: status(db, "default").paused_until)
+    held_back = make_a_fold_due(log)
+    with foldlog.connect(database_url, tenant="other") as other:
+        summarise_with(other, model_server)
+        later = make_a_fold_due(other)
+        eventually(lambda: summaries(later))  # The worker has looked past the older job.
+    assert len(model_server.requests) == 2
+    (failure,) = failures(db, "default")
+    assert failure.attempts == 0
+    assert "plum" not in failure.error + worker.log.read_text()
+
+    execute(database_url, "UPDATE foldlog.pauses SET until = now(); UPDATE foldlog.jobs SET due_at = now()")
+    eventually(lambda: is_idle(db))
+    assert (summaries(refused), summaries(held_back)) == (1, 1)
+
+    execute(
+        database_url,
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+        " WHERE datname = current_database() AND application_name = 'foldlog-broker'",
+    )
+    eventually(lambda: worker.log.read_text().count("Connection to broker lost"))
+    wait_for_a_celery_task(log, worker)
+
+
+def test_two_workers_share_the_work_while_redis_is_down_and_once_it_is_back_and_emptied(
+    db, model_server, start_worker, database_url, monkeypatch, tmp_path
+):
+    redis_server = program("redis-server")
+    import redis
+
+    reserved = socket.socket()  # Bound and not listening, so it refuses connections.
+    reserved.bind(("127.0.0.1", 0))
+    port = reserved.getsockname()[1]
+    monkeypatch.setenv("FOLDLOG_BROKER_URL", f"redis://127.0.0.1:{port}/0")
+    workers = [start_worker(database_url, "--concurrency=2") for _ in range(2)]
+    with reserved, foldlog.connect(database_url) as log:
+        summarise_with(log, model_server)
+        calls = [model_server.hold() for _ in range(4)]
+        tickets = [make_a_fold_due(log) for _ in range(8)]
+        for call in calls:
+            call.wait()  # Four at once take both workers.
+        for call in calls:
+            call.open()
+        eventually(lambda: is_idle(db))
+        assert [summaries(ticket) for ticket in tickets] == [1] * 8
+        assert len(model_server.requests) == 8
+        assert status(db, "default").workers == 2
+
+        reserved.close()
+        workers[0].kill()
+        with serving(redis_server, "--bind", "127.0.0.1", "--port", str(port), "--save", "", cwd=tmp_path):
+            wait_for_broker(workers[1])
+            with redis.Redis("127.0.0.1", port) as client:
+                client.flushall()
+            wait_for_a_celery_task(log, workers[1])
+
+
+def test_turns_go_on_while_the_broker_hangs(database_url, model_server, monkeypatch):
+    pytest.importorskip("redis")
+    monkeypatch.setattr(broker, "OPTIONS", {})  # No timeout: a turn that waited would wait for ever.
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("FOLDLOG_BROKER_URL", f"redis://127.0.0.1:{silent.getsockname()[1]}/0")
+        with foldlog.connect(database_url) as log:
+            summarise_with(log, model_server)
+            make_a_fold_due(log)
+            with silent.accept()[0]:
+                ticket = make_a_fold_due(log)
+                log.catch_up()
+                assert summaries(ticket) == 1
+
+
+@pytest.fixture
+def pooled_url(postgres, database_url):
+    """Through PgBouncer in transaction mode, as a role that may create nothing."""
+    pgbouncer = program("pgbouncer")
+    role = f"desk_{uuid.uuid4().hex}"
+    execute(
+        database_url,
+        f"CREATE ROLE {role} LOGIN; GRANT USAGE ON SCHEMA foldlog TO {role};"
+        f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA foldlog TO {role}",
+    )
+    name = psycopg.conninfo.conninfo_to_dict(database_url)["dbname"]
+    config = postgres.folder / "pgbouncer.ini"
+    config.write_text(f"""
+[databases]
+desk = host={postgres.sockets} port=5432 dbname={name} user={role}
+[pgbouncer]
+unix_socket_dir = {postgres.sockets}
+listen_port = 6432
+auth_type = any
+pool_mode = transaction
+default_pool_size = 3
+server_round_robin = 1
+server_reset_query_always = 1
+""")
+    config.chmod(0o644)
+    url = f"postgresql://{role}@/desk?host={postgres.sockets}&port=6432"
+    with serving(pgbouncer, "--quiet", config, user=postgres.data.stat().st_uid):
+        eventually(lambda: psycopg.pq.PGconn.ping(url.encode()) == psycopg.pq.Ping.OK)
+        yield url
+
+
+def test_client_and_worker_keep_no_state_on_a_pooled_connection(pooled_url, model_server, start_worker):
+    worker = start_worker(pooled_url)
+    with foldlog.connect(pooled_url) as log:
+        summarise_with(log, model_server)
+        wait_for_broker(worker)
+        tickets = [make_a_fold_due(log) for _ in range(8)]  # psycopg prepares a statement at its sixth use.
+        eventually(lambda: all(summaries(ticket) == 1 for ticket in tickets))
+        wait_for_a_celery_task(log, worker)
+    assert {line.split()[2] for line in worker.log.read_text().splitlines()} == {"INFO"}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_forked_children_open_their_own_connections_and_the_parents_still_work(log, model_server):
+    summarise_with(log, model_server)
+    ticket = make_a_fold_due(log)
+    children = []
+    for number in range(3):
+        if (child := os.fork()) == 0:
+            code = 1
+            try:
+                for turn in range(10):
+                    ticket.append({"role": "user", "content": f"{number}.{turn}"})
+                log.close()
+                code = 0
+            finally:
+                os._exit(code)
+        children.append(child)
+    for turn in range(10):
+        ticket.append({"role": "user", "content": f"parent.{turn}"})
+    assert [os.waitpid(child, 0)[1] for child in children] == [0, 0, 0]
+    assert len({message["content"] for message in list(ticket.messages())[4:]}) == 40
+
+
+def test_processes_that_migrate_at_once_all_succeed(empty_database_url):
+    script = "import foldlog, sys; foldlog.connect(sys.argv[1]).migrate()"
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+    with (
+        psycopg.connect(empty_database_url) as blocker,
+        psycopg.connect(empty_database_url, autocommit=True) as conn,
+    ):
+        blocker.execute("LOCK pg_namespace IN SHARE MODE")  # No schema can be made until all are under way.
+        racers = [subprocess.Popen([sys.executable, "-c", script, empty_database_url]) for _ in range(3)]
+        eventually(lambda: conn.execute(waiting).fetchone()[0] == 3)
+        blocker.rollback()
+        assert [racer.wait(60) for racer in racers] == [0, 0, 0]
+        assert conn.execute("SELECT count(*) FROM foldlog.alembic_version").fetchone()[0] == 1
+        conn.execute("SELECT foldlog_pgmq.wake()")
+
+
+def test_a_worker_on_an_unmigrated_database_names_the_remedy(empty_database_url, start_worker):
+    worker = start_worker(empty_database_url)
+    assert worker.wait(60) == 1
+    (line,) = worker.log.read_text().splitlines()
+    assert "foldlog migrate" in line
