@@ -14,7 +14,7 @@ from sqlalchemy import Column, Connection
 from sqlalchemy.dialects import postgresql
 
 from foldlog.store import heads, jobs, tenants
-from foldlog.store.chain import Sealed, digest
+from foldlog.store.chain import Sealed
 from foldlog.store.database import run
 from foldlog.store.events import PAYLOAD_VERSION, Audience
 from foldlog.store.heads import Head
@@ -31,7 +31,7 @@ class Append(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """A message of a ticket. It has no payload here once any of it has been erased."""
+    """A message. It has no payload here once it is erased, or redacted and so without a count."""
 
     key: bytes | None
     role: str | None
@@ -58,7 +58,7 @@ _MESSAGES = _for_each(
     "$1::bigint[]",
     """
     SELECT conversation, key, label, audience, (SELECT name FROM foldlog.parties WHERE id = actor),
-        source_at, payload, salt, digest
+        source_at, CASE WHEN tokens IS NOT NULL THEN payload END
     FROM foldlog.events WHERE conversation = wanted AND kind = 'message' ORDER BY seq
     """,
 )
@@ -117,9 +117,8 @@ def find_heads(conn: Connection, tenant: str, names: Iterable[str]) -> dict[str,
 
 def find_messages(conn: Connection, ids: Iterable[int]) -> dict[int, list[Stored]]:
     found = defaultdict(list)
-    for id, key, role, audience, actor, at, payload, salt, sealed in run(conn, _MESSAGES, (list(ids),)):
-        intact = payload is not None and salt is not None and digest(salt, payload) == sealed
-        found[id].append(Stored(key, role, audience, actor, at, payload if intact else None))
+    for row in run(conn, _MESSAGES, (list(ids),)):
+        found[row[0]].append(Stored._make(row[1:]))
     return found
 
 

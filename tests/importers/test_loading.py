@@ -165,11 +165,11 @@ def test_a_bad_first_line_is_named_too(desk):
 def test_an_import_can_go_on_past_refused_tickets(desk):
     refused = []
     report = desk.load(
-        line("a", {"role": "wizard"}) + line("b", "one") + line("b", "two") + line("c", "one"),
+        "{}\n" + line("a", {"role": "wizard"}) + line("b", "one") + line("b", "two") + line("c", "one"),
         on_refusal=refused.append,
     )
-    assert [type(error) for error in refused] == [InvalidMessage, Conflict]
-    assert (report.refused, desk.tickets()) == (2, ["b", "c"])
+    assert [type(error) for error in refused] == [InvalidInput, InvalidMessage, Conflict]
+    assert (report.refused, desk.tickets()) == (3, ["b", "c"])
 
 
 def test_a_dry_run_reports_what_the_real_one_does_and_writes_nothing(desk):

@@ -115,6 +115,24 @@ def test_mail_without_ids_or_a_declared_charset_is_read_once(desk):
     assert threads(desk) == [[("user", "Subject: Café\n\nThe café shut.")]]
 
 
+def test_an_empty_mail_is_counted_and_still_links_its_thread(desk):
+    report = desk.load(mbox(mail(1, CUSTOMER, DESK, ""), mail(2, CUSTOMER, DESK, "Sorry: help", [1])))
+    assert (report.skipped, threads(desk)) == (1, [[("user", "Sorry: help")]])
+
+
+def test_a_bounce_is_a_note_and_broken_mail_can_be_passed_over(desk):
+    separator = b"From - Tue Mar  3 09:00:00 2026\n"
+    bounce = b"From: MAILER-DAEMON\nTo: help@desk.example\nReferences: <1@mail.example>\n\nFull\n"
+    broken = b"From: spam@far.example\nContent-Type: multipart/mixed; a*0=b; a*=c\n\nBuy\n"
+    refused = []
+    desk.load(
+        separator.join([b"", broken, bounce]) + mbox(mail(1, CUSTOMER, DESK, "Help")),
+        on_refusal=refused.append,
+    )
+    assert "line 1: the mail's headers are malformed" in str(*refused)
+    assert sorted(threads(desk)[0]) == [("note", "Full"), ("user", "Help")]
+
+
 def test_references_that_go_in_a_circle_are_one_thread(desk):
     desk.load(mbox(mail(1, CUSTOMER, DESK, "a", [2]), mail(2, DESK, CUSTOMER, "b", [1])))
     assert threads(desk) == [[("user", "a"), ("assistant", "b")]]

@@ -1,16 +1,18 @@
 """What every reader produces, what it may be told, and what an import reports."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple, TypedDict
 
-from foldlog.store.errors import InvalidInput
+from foldlog.store.errors import FoldlogError, InvalidInput
 from foldlog.store.events import Audience
 from foldlog.store.messages import Json
 
 FileFormat = Literal["jsonl", "zendesk", "intercom", "chatwoot", "csv", "eml", "mbox", "foldlog"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
+Refuse = Callable[[FoldlogError], None]
+"""Takes the error of a ticket or a mail that can't be stored. It raises it unless the import is to go on."""
 
 
 class Entry(NamedTuple):

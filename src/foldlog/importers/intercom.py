@@ -1,7 +1,5 @@
 """Intercom: conversations with their parts, as the REST API gives them."""
 
-from collections.abc import Iterable, Iterator
-
 from pydantic import AliasChoices, AliasPath, Field
 
 from foldlog.importers.bodies import compose
@@ -61,16 +59,16 @@ def recognises(data: Json) -> bool:
     return "conversation_parts" in data or data.get("type") == "conversation"
 
 
-def read(records: Iterable[Record], options: Options, report: Report) -> Iterator[Ticket]:
-    for data, _, place in records:
-        conversation = _Conversation.read(data, place)
-        parts = conversation.conversation_parts
-        if parts is None:
-            report.note("Intercom lists conversations without their replies: retrieve each one to get them.")
-        elif parts.total_count > len(parts.conversation_parts):
-            report.note("Intercom gave only some parts of a long conversation. Those are imported.")
-        items = [conversation.source, *(parts.conversation_parts if parts else ())]
-        yield Ticket([_entry(conversation, item, options.account, place) for item in items if item])
+def read(record: Record, options: Options, report: Report) -> Ticket:
+    data, _, place = record
+    conversation = _Conversation.read(data, place)
+    parts = conversation.conversation_parts
+    if parts is None:
+        report.note("Intercom lists conversations without their replies: retrieve each one to get them.")
+    elif parts.total_count > len(parts.conversation_parts):
+        report.note("Intercom gave only some parts of a long conversation. Those are imported.")
+    items = [conversation.source, *(parts.conversation_parts if parts else ())]
+    return Ticket([_entry(conversation, item, options.account, place) for item in items if item])
 
 
 def _entry(conversation: _Conversation, item: _Source, account: str | None, place: str) -> Entry:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from foldlog.importers.entries import Ticket
+from foldlog.importers.entries import Refuse, Ticket
 from foldlog.importers.planning import Plan, Planner, Rehearsal
 from foldlog.store import bulk
 from foldlog.store.bulk import Append, Stored
@@ -30,12 +30,8 @@ class _Prepared(NamedTuple):
 
 
 class Loader:
-    """`on_refusal` is told of each ticket that can't be stored. Without it the first one ends the import."""
-
-    def __init__(
-        self, db: Database, planner: Planner, paid: bool, on_refusal: Callable[[FoldlogError], None] | None
-    ) -> None:
-        self._db, self._planner, self._paid, self._on_refusal = db, planner, paid, on_refusal
+    def __init__(self, db: Database, planner: Planner, paid: bool, refuse: Refuse) -> None:
+        self._db, self._planner, self._paid, self._refuse = db, planner, paid, refuse
         self._tenant, self._report = planner.tenant, planner.report
         self._rehearsal = Rehearsal() if self._report.dry_run else None
         self._writer = ThreadPoolExecutor(1, "foldlog-import")
@@ -92,10 +88,10 @@ class Loader:
             try:
                 plans.append(self._planner.plan(ticket, head, stored))
             except (InvalidInput, Conflict) as error:
-                if self._on_refusal is None:
-                    return plans, error
-                self._report.refused += 1
-                self._on_refusal(error)
+                try:
+                    self._refuse(error)
+                except FoldlogError as refusal:
+                    return plans, refusal
             else:
                 if self._rehearsal:
                     self._rehearsal.keep(plans[-1], stored)

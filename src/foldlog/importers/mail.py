@@ -41,39 +41,42 @@ def is_eml(start: bytes) -> bool:
     return bool(_HEADER.match(start) and start[:1].isalpha() and _MAIL_HEADER.search(start))
 
 
-def read_eml(file: IO[bytes], name: str, options: Options) -> Iterator[Mail]:
-    yield _mail(file.read(MAX_MAIL + 1), name, options)
-
-
-def read_mbox(file: IO[bytes], name: str, options: Options) -> Iterator[Mail]:
-    """The standard `mailbox` keeps an index of the whole file in memory, and gives no line numbers."""
+def split_mbox(file: IO[bytes], name: str) -> Iterator[tuple[bytes, str]]:
+    """Each mail and its place. The standard `mailbox` indexes a whole file in memory, and counts no lines."""
     raw, start = bytearray(), 1
     for number, line in enumerate(iter(lambda: file.readline(MAX_MAIL), b""), 1):
-        if _SEPARATOR.match(line.removeprefix(_BOM)) or len(raw) > MAX_MAIL:
+        if _SEPARATOR.match(line.removeprefix(_BOM)):
             if raw.strip():
-                yield _mail(_ESCAPED.sub(rb"\1", raw), f"{name}, line {start}", options)
+                yield _ESCAPED.sub(rb"\1", raw), f"{name}, line {start}"
             raw, start = bytearray(), number
-        else:
+        elif len(raw) <= MAX_MAIL:
             raw += line
     if raw.strip():
-        yield _mail(_ESCAPED.sub(rb"\1", raw), f"{name}, line {start}", options)
+        yield _ESCAPED.sub(rb"\1", raw), f"{name}, line {start}"
 
 
-def _mail(raw: bytes, place: str, options: Options) -> Mail:
+def read(raw: bytes, place: str, options: Options) -> Mail:
     if len(raw) > MAX_MAIL:
-        raise TooLarge(f"{place}: the mail is over {MAX_MAIL >> 20} MiB. Remove it, or its attachments.")
+        raise TooLarge(f"{place}: the mail is over {MAX_MAIL >> 20} MiB. Remove it, or pass --keep-going.")
     try:
-        mail = message_from_bytes(raw.removeprefix(_BOM).lstrip())
-        bodies: dict[str, list[str]] = {"plain": [], "html": [], "attachments": []}
-        _collect(mail, bodies, place, options)
-        headers = _headers(mail, place, options)
-        senders = _addresses(headers, "from")
-        recipients = _addresses(headers, "to", "cc", "bcc")
-    except RecursionError:
-        raise TooLarge(f"{place}: the mail is nested too deeply. Remove it.") from None
-    if not senders:
-        raise InvalidInput(f"{place}: the mail has no From address. Add one, or remove the mail.", "From")
-    name, sender = senders[0]
+        return _mail(message_from_bytes(raw.removeprefix(_BOM).lstrip()), place, options)
+    except InvalidInput:
+        raise
+    # The standard parser lets these out on some headers that spam has.
+    except (RecursionError, TypeError, ValueError, LookupError):
+        advice = "Remove the mail, or pass --keep-going."
+        raise InvalidInput(f"{place}: the mail's headers are malformed. {advice}") from None
+
+
+def _mail(mail: Message, place: str, options: Options) -> Mail:
+    bodies: dict[str, list[str]] = {"plain": [], "html": [], "attachments": []}
+    _collect(mail, bodies, place, options)
+    headers = _headers(mail, place, options)
+    recipients = _addresses(headers, "to", "cc", "bcc")
+    if not headers.get("from", "").strip():
+        raise InvalidInput(f"{place}: the mail has no From header. Remove it, or pass --keep-going.", "From")
+    # A bounce comes from a name with no address.
+    name, sender = next(iter(_addresses(headers, "from")), ("", headers["from"].strip()))
     own = next(iter(_ids(headers.get("message-id", ""))), None)
     parents = _ids(headers.get("references", "")) + _ids(headers.get("in-reply-to", ""))[:1]
     subject = _words(headers.get("subject", ""))

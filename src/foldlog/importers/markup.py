@@ -11,7 +11,8 @@ _UNSEEN = {"head", "script", "style", "title", "template"}
 _HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 _SIGNATURES = {"signature", "gmail_signature", "moz-signature"}
 _SPACES = re.compile(r"[\s\u200b\ufeff]+")
-_MAX_INDENT = 8
+_MAX_INDENT, _MAX_DEPTH = 8, 500
+_PIECE = re.compile(r".{1,16384}[^<]*", re.DOTALL)
 _TAG = re.compile(r"</(?:p|div|span|a|b|i|li|td|em|strong|body|html|h\d)>|<br\s?/?>", re.IGNORECASE)
 
 
@@ -26,16 +27,23 @@ def looks_like_html(text: str) -> bool:
 def to_text(html: str) -> str:
     if not html.strip():
         return ""
-    parser = etree.HTMLParser(target=_Writer(), encoding="utf-8", huge_tree=True)
-    parser.feed(html.encode(errors="replace"))
-    return str(parser.close())
+    writer = _Writer()
+    parser = etree.HTMLParser(target=writer, encoding="utf-8", huge_tree=True)
+    for piece in _PIECE.finditer(html):
+        # The parser searches every open element for each stray end tag, so those are closed in time.
+        if writer.depth > _MAX_DEPTH:
+            parser.close()
+        parser.feed(piece[0].encode(errors="replace"))
+    parser.close()
+    return "".join(writer.out).strip()
 
 
 class _Writer:
     """Takes the parser's events. It builds no tree, so no depth of nesting loses text."""
 
     def __init__(self) -> None:
-        self._out: list[str] = []
+        self.out: list[str] = []
+        self.depth = 0
         self._breaks = 0
         self._gap = ""
         self._bullet = ""
@@ -44,6 +52,7 @@ class _Writer:
         self._quoted = self._verbatim = self._unseen = 0
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        self.depth += 1
         if self._unseen or tag in _UNSEEN or (attributes and _HIDDEN.search(attributes.get("style", ""))):
             self._unseen += 1
             return
@@ -62,7 +71,7 @@ class _Writer:
             case "td" | "th":
                 self._gap = " | "
             case "a":
-                self._links.append((attributes.get("href", ""), len(self._out)))
+                self._links.append((attributes.get("href", ""), len(self.out)))
             case "img" if attributes.get("width") not in ("0", "1"):
                 alt = attributes.get("alt", "").strip()
                 self.data(f"[Image: {alt}]" if alt else "[Image]")
@@ -72,6 +81,7 @@ class _Writer:
                 self._verbatim += 1
 
     def end(self, tag: str) -> None:
+        self.depth -= 1
         if self._unseen:
             self._unseen -= 1
             return
@@ -80,7 +90,7 @@ class _Writer:
                 self._lists.pop()
             case "a":
                 url, start = self._links.pop()
-                label = "".join(self._out[start : start + 16]).strip()
+                label = "".join(self.out[start : start + 16]).strip()
                 if url.startswith("http") and label and label not in url:
                     self.data(f" ({url})")
             case "blockquote":
@@ -102,8 +112,8 @@ class _Writer:
             self._write(words)
             self._gap = " " if text.endswith(" ") else ""
 
-    def close(self) -> str:
-        return "".join(self._out).strip()
+    def close(self) -> None:
+        """The parser requires this."""
 
     def _separate(self, tag: str) -> None:
         if tag in _PARAGRAPHS and not self._lists:
@@ -119,9 +129,9 @@ class _Writer:
         return f"{indent}{count + 1}. "
 
     def _write(self, text: str) -> None:
-        if self._breaks or not self._out:
+        if self._breaks or not self.out:
             self._gap = "\n" * self._breaks + ("> " if self._quoted else "") + self._bullet
-        self._out += (self._gap, text)
+        self.out += (self._gap, text)
         self._breaks, self._gap, self._bullet = 0, "", ""
 
 

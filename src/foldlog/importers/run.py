@@ -36,9 +36,15 @@ def run_import(
         if progress:
             progress(report)
 
-    sources = Sources(options, report, tick)
+    def refuse(error: FoldlogError) -> None:
+        if on_refusal is None:
+            raise error
+        report.refused += 1
+        on_refusal(error)
+
+    sources = Sources(options, report, tick, refuse)
     planner = Planner(tickets.tenant, options.channel, tickets.filter, sources.sides, report)
-    loader = Loader(tickets.db, planner, paid, on_refusal)
+    loader = Loader(tickets.db, planner, paid, refuse)
     try:
         with closing(loader), closing(sources.tickets(paths)) as found:
             try:

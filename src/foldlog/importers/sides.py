@@ -1,9 +1,12 @@
 """Who is the customer and who the desk, where an export names authors and no roles."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from foldlog.importers.entries import Entry, Report
 from foldlog.store.messages import Json
+
+_BOUNCE = re.compile(r"[^@]*$|(?:mailer-daemon|postmaster)@")
 
 
 class Sides:
@@ -16,12 +19,15 @@ class Sides:
 
     def settle(self, entries: list[Entry], customer: str | None, opener: str | None) -> list[Entry]:
         """Give every message a role. `opener` wrote the first customer's message that is stored already."""
-        if any(_source(entry).get("desk") == "email" for entry in entries[:1]):
-            return self._settle_mail(entries, customer)
+        said = [entry for entry in entries if entry.message]
+        if said and _source(said[0]).get("desk") == "email":
+            return self._settle_mail(said, customer)
+        if all(map(_role, said)):
+            return entries
         writers = [entry for entry in entries if _role(entry) == "user"]
         users = {customer, opener, *(entry.actor for entry in writers)} - {None}
         if not self._agents and not (users & {entry.actor for entry in entries} or opener or writers):
-            users |= self._guess(entries, customer)
+            users |= self._guess(said, customer)
         settled = []
         for entry in entries:
             if entry.message and _role(entry) is None:
@@ -72,6 +78,7 @@ class Sides:
 
     def _correspondent(self, entries: Sequence[Entry], desk: set[str]) -> str | None:
         """The thread's first sender or recipient who is not of the desk."""
+        entries = [entry for entry in entries if not _BOUNCE.match(entry.actor or "")] or entries
         people = [one for entry in entries for one in (entry.actor or "", *_source(entry).get("to", ()))]
         if self._agents:
             return next((one for one in people if not self._names_agent(one)), None)

@@ -10,7 +10,7 @@ from typing import IO, TypeVar
 
 from foldlog.files import AnyPath, decoded, open_bytes
 from foldlog.importers import chatwoot, intercom, jsonstream, mail, table, transcripts, zendesk
-from foldlog.importers.entries import FileFormat, Options, Report, Ticket
+from foldlog.importers.entries import FileFormat, Options, Refuse, Report, Ticket
 from foldlog.importers.jsonstream import Record
 from foldlog.importers.sides import Sides
 from foldlog.importers.staging import Stage
@@ -42,8 +42,8 @@ _TICK = 5000
 class Sources:
     """The pages of a desk's export and the mails of a thread come together, whichever files they are in."""
 
-    def __init__(self, options: Options, report: Report, tick: Callable[[], None]) -> None:
-        self._options, self._report, self._tick = options, report, tick
+    def __init__(self, options: Options, report: Report, tick: Callable[[], None], refuse: Refuse) -> None:
+        self._options, self._report, self._tick, self._refuse = options, report, tick, refuse
         self.sides = Sides(options.agents, report)
 
     def tickets(self, paths: Sequence[AnyPath]) -> Generator[Ticket, None, None]:
@@ -60,9 +60,15 @@ class Sources:
         format = options.format or _binary_format(file.read(_START), name)
         file.seek(0)
         if format in ("eml", "mbox"):
-            read = mail.read_eml if format == "eml" else mail.read_mbox
             self._saw(format)
-            threads.add(self._counted(read(file, name, options)))
+            mails = (
+                mail.split_mbox(file, name) if format == "mbox" else [(file.read(mail.MAX_MAIL + 1), name)]
+            )
+            for raw, place in self._counted(mails):
+                try:
+                    threads.add(mail.read(raw, place, options))
+                except InvalidInput as error:
+                    self._refuse(error)
             return
         with decoded(file, name, options.encoding) as text:
             start, opening = text.tell(), text.read(_START).lstrip()
@@ -89,12 +95,12 @@ class Sources:
             read = zendesk.read if format == "zendesk" else chatwoot.read
             pool.add(self._counted(read(records, options, report)))
             return
-        whole = (
-            transcripts.read(records, options)
-            if format == "jsonl"
-            else intercom.read(records, options, report)
-        )
-        for ticket in whole:
+        for record in records:
+            try:
+                ticket = (transcripts.read if format == "jsonl" else intercom.read)(record, options, report)
+            except InvalidInput as error:
+                self._refuse(error)
+                continue
             report.read += len(ticket.entries)
             if ticket.entries:
                 yield ticket

@@ -1,6 +1,6 @@
 """Mail gathered into threads by its Message-ID, In-Reply-To and References headers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from hashlib import sha256
 
 from foldlog.importers.entries import Entry, qualified
@@ -20,12 +20,11 @@ class Threads:
             CREATE TABLE people (address text, ticket text, PRIMARY KEY (address, ticket)) WITHOUT ROWID;
         """)
 
-    def add(self, mails: Iterable[Mail]) -> None:
-        for ids, entry in mails:
-            self._db.execute("INSERT INTO mails VALUES (?, ?)", (ids[-1], pack(entry)))
-            root = self._root(ids[0])
-            for other in {self._root(id) for id in ids[1:]} - {root}:
-                self._db.execute("INSERT INTO parents VALUES (?, ?)", (other, root))
+    def add(self, mail: Mail) -> None:
+        self._db.execute("INSERT INTO mails VALUES (?, ?)", (mail.ids[-1], pack(mail.entry)))
+        root = self._root(mail.ids[0])
+        for other in {self._root(id) for id in mail.ids[1:]} - {root}:
+            self._db.execute("INSERT INTO parents VALUES (?, ?)", (other, root))
 
     def entries(self) -> Iterator[Entry]:
         """Each mail, in a ticket named for its thread's first. That id may be personal, so it is hashed."""

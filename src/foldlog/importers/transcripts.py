@@ -1,9 +1,8 @@
 """JSON Lines of `{"id", "messages"}`: a whole ticket a line, as a provider spells its messages."""
 
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from foldlog.importers.entries import Entry, Options, Ticket
+from foldlog.importers.entries import Entry, Options, Report, Ticket
 from foldlog.importers.jsonstream import Record
 from foldlog.store import formats
 from foldlog.store.errors import InvalidInput
@@ -19,23 +18,25 @@ def recognises(data: Json) -> bool:
     return isinstance(first, dict) and ("role" in first or "message_type" not in first)
 
 
-def read(records: Iterable[Record], options: Options) -> Iterator[Ticket]:
-    for data, _, place in records:
-        ticket, messages = _name(data, "id", place), data.get("messages")
-        if ticket is None:
-            raise InvalidInput(f'{place}: the ticket has no "id". {_SHAPE}', "id")
-        if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
-            raise InvalidInput(f'{place}: "messages" must be a list of objects. {_SHAPE}', "messages")
-        # Anthropic's format keeps the system text beside the messages.
-        if (system := data.get("system")) and isinstance(system, str | list):
-            messages = [{"role": "system", "content": system}, *messages]
-        ticket = options.prefixed(ticket)
-        channel, customer = _name(data, "channel", place), _name(data, "customer", place)
-        entries = [
-            Entry(ticket, message, audience, key, None, None, channel, customer, False, place)
-            for message, audience, key in zip(messages, _audiences(messages), _keys(messages), strict=True)
-        ]
-        yield Ticket(entries, verbatim=True)
+def read(record: Record, options: Options, report: Report) -> Ticket:
+    data, _, place = record
+    ticket, messages = _name(data, "id", place), data.get("messages")
+    if ticket is None:
+        raise InvalidInput(f'{place}: the ticket has no "id". {_SHAPE}', "id")
+    if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
+        raise InvalidInput(f'{place}: "messages" must be a list of objects. {_SHAPE}', "messages")
+    # Anthropic's format keeps the system text beside the messages.
+    if (system := data.get("system")) and isinstance(system, str | list):
+        messages = [{"role": "system", "content": system}, *messages]
+    ticket = options.prefixed(ticket)
+    channel, customer = _name(data, "channel", place), _name(data, "customer", place)
+    entries = [
+        Entry(ticket, message, audience, key, None, None, channel, customer, False, place)
+        for message, audience, key in zip(messages, _audiences(messages), _keys(messages), strict=True)
+    ]
+    if not entries:
+        report.note("Tickets with no messages are left out.")
+    return Ticket(entries, verbatim=True)
 
 
 def _name(data: Json, field: str, place: str) -> str | None:
