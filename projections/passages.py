@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
 
 from foldlog.projections.lines import Line, make_line
 from foldlog.projections.repairs import labelled, scrub
@@ -22,6 +24,7 @@ RECALL_ENDING = "[End of recalled messages]"
 
 _QUOTE_MARKS = re.compile('"{3,}')
 _NAME_CHARS = 80
+_DAY_AND_TICKET = attrgetter("dateline", "conversation")
 
 
 @dataclass(slots=True)
@@ -41,16 +44,31 @@ class Passage:
     time: datetime | None = None
     salt: bytes = field(default=b"", repr=False)
     document: str | None = None
-    tokens: int | None = field(default=None, repr=False, compare=False)
-    """The o200k tokens of `quoted`, where they are known."""
+    quoted: str = field(default="", repr=False)
+    """How a prompt spells it when it is recalled, and the line that dates it."""
+    dateline: str = field(default="", repr=False)
+    tokens: int = field(default=0, repr=False, compare=False)
+    """The o200k tokens of `quoted`, or 0 if they have not been counted."""
 
     @property
     def speaker(self) -> str:
         return SPEAKERS.get(self.role, self.role)
 
-    @property
-    def quoted(self) -> str:
-        return quotation(self.role, self.text, self.document)
+    def fill(self, text: str, role: str, time: datetime, salt: bytes, document: str | None = None) -> None:
+        self.text, self.role, self.time, self.salt, self.document = text, role, time, salt, document
+        self.quoted = quotation(role, text, document)
+        self.dateline = dateline(time.astimezone(UTC).date(), self.conversation is not None)
+
+    def scored(self, score: float) -> "Passage":
+        """A copy. `dataclasses.replace` is too slow for the hundred that a turn may need."""
+        return Passage(
+            self.seq, self.start, self.end, score, self.conversation, self.text, self.role, self.time,
+            self.salt, self.document, self.quoted, self.dateline, self.tokens,
+        )  # fmt: skip
+
+    def counted(self) -> int:
+        self.tokens = self.tokens or count_text(self.quoted)
+        return self.tokens
 
 
 def quotation(role: str, text: str, document: str | None = None) -> str:
@@ -71,8 +89,10 @@ def digest_line(passages: Sequence[Passage], counter: Counter | None) -> Line:
 
 def recall_line(question: Line, passages: Sequence[Passage], counter: Counter | None) -> Line:
     """The question's own message, with the passages before its text. All that precedes it stays cacheable."""
-    lines = [line if isinstance(line, str) else line.quoted for line in _dated(passages)]
-    block = Text("".join([RECALL_HEADING, *lines, RECALL_ENDING]))
+    lines = [RECALL_HEADING]
+    for dated, run in _runs(passages):
+        lines += [dated, *[passage.quoted for passage in run]]
+    block = Text("".join([*lines, RECALL_ENDING]))
     message = replace(question.message, parts=labelled(block, question.message.parts))
     known = None
     if counter and len(message.parts) == 1:
@@ -82,10 +102,10 @@ def recall_line(question: Line, passages: Sequence[Passage], counter: Counter | 
 
 def recall_tokens(passages: Sequence[Passage]) -> int:
     """The o200k tokens of the heading and the quotations. No token spans two lines, so their counts add up."""
-    return label_tokens(RECALL_HEADING) + sum(
-        label_tokens(line) if isinstance(line, str) else line.tokens or count_text(line.quoted)
-        for line in _dated(passages)
+    labels = sum(
+        [label_tokens(label) for label in (RECALL_HEADING, *[dated for dated, _ in _runs(passages)])]
     )
+    return labels + sum([passage.tokens or passage.counted() for passage in passages])
 
 
 @lru_cache(maxsize=1024)
@@ -93,18 +113,15 @@ def label_tokens(label: str) -> int:
     return count_text(label)
 
 
+@lru_cache(maxsize=1024)
 def dateline(day: date, elsewhere: bool) -> str:
     return f"[{day}, in another ticket]\n" if elsewhere else f"[{day}]\n"
 
 
-def _dated(passages: Sequence[Passage]) -> Iterator[Passage | str]:
-    """The passages, with a dateline before each run from one day and ticket."""
-    run = None
-    for passage in passages:
-        if passage.time and run != (run := (passage.time.astimezone(UTC).date(), passage.conversation)):
-            yield dateline(run[0], run[1] is not None)
-        yield passage
+def _runs(passages: Sequence[Passage]) -> Iterator[tuple[str, Iterator[Passage]]]:
+    """The runs of passages from one day and ticket, each with its dateline."""
+    return ((dated, run) for (dated, _), run in groupby(passages, _DAY_AND_TICKET))
 
 
 def _salts(passages: Sequence[Passage]) -> bytes:
-    return b"".join(passage.salt for passage in passages)
+    return b"".join([passage.salt for passage in passages])

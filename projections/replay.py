@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from foldlog.projections import versions
 from foldlog.projections.assemble import Parts, assemble, system_line
-from foldlog.projections.entries import ERASED, Entry
+from foldlog.projections.entries import Entry
 from foldlog.projections.exchanges import Exchange, extend
 from foldlog.projections.notes import Note
 from foldlog.projections.passages import Passage, digest_line, recall_line
@@ -70,9 +70,6 @@ def quote(conn: Connection, head: Head, references: Iterable[Sequence[Any]]) -> 
     """Read the passages that a record refers to."""
     passages = [Passage(*reference) for reference in references]
     fill(conn, head, passages, None)
-    for passage in passages:
-        if not passage.salt:
-            passage.text = ERASED
     return passages
 
 

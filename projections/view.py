@@ -214,7 +214,7 @@ class View:
         self.previous = Previous(
             *(row.seq, record.get("cut", 0), record.get("mask", 0), summary, "extracts" in record),
             *(record["lines"], record["digest"], record.get("since", row.seq)),
-            [tuple(reference) for reference in record.get("recalled", ())],
+            list(map(tuple, record.get("recalled", ()))),
         )
         # A prompt can only have sent the newest summary or the one that it had before.
         held = (note for note in (self.summary, self.adopted) if note and note.seq == summary)

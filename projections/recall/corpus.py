@@ -4,7 +4,7 @@ Stored segments are used as far as they reach and the log is scanned from there,
 whether or not a worker has run.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 
 from foldlog.projections.passages import Passage
 from foldlog.projections.recall import index as ix
-from foldlog.projections.recall.index import Index, Segment
+from foldlog.projections.recall.index import Floats, Index, Ints, Segment, Table
 from foldlog.projections.recall.reading import Source, Ticket, scan
 from foldlog.projections.recall.tables import segments
 from foldlog.projections.recall.vectors import Vectors
@@ -23,8 +23,12 @@ from foldlog.store.tables import events
 
 Stamp = tuple[int, tuple[Ticket, ...]]
 Reference = tuple[int | None, int, int, int]
+"""A passage's ticket (None for the corpus's own), seq, start and end."""
+Pick = tuple[Reference, float, int]
+"""With its score, and its tokens or 0."""
 
-_QUOTE_BYTES, _OVERHEAD_BYTES = 800, 2000
+_QUOTES_HELD = 4096
+_QUOTE_BYTES, _OVERHEAD_BYTES = 1000, 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +54,20 @@ class Corpus:
 
     def extended(self, sources: Sequence[Source], through: int) -> "Corpus":
         return replace(self, index=self.index.extended(ix.segment(sources)), through=through)
+
+    def picks(self, passages: Table, positions: Ints, scores: Floats) -> Iterator[Pick]:
+        rows, tickets = passages[positions], [*(ticket.id for ticket in self.others), None]
+        owners = [tickets[owner - 1] for owner in np.searchsorted(self.starts, positions, "right").tolist()]
+        references = zip(owners, *rows.T[[ix.SEQ, ix.START, ix.END]].tolist(), strict=True)
+        tokens = rows[:, ix.TOKENS] * (rows[:, ix.TRAITS] & ix.COUNTED > 0)
+        return zip(references, scores.astype(float).round(2).tolist(), tokens.tolist(), strict=True)
+
+    def remember(self, passages: Mapping[Reference, Passage]) -> None:
+        if len(self.quotes) + len(passages) > _QUOTES_HELD:
+            self.quotes.clear()
+        for reference, passage in passages.items():
+            if passage.salt and passage.counted():
+                self.quotes[reference] = passage.scored(0)  # The prompt's own copy is the caller's.
 
 
 def load(conn: Connection, head: Head, audience: Audience, stamp: Stamp) -> Corpus:

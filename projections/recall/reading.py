@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, FromClause, Select, any_, func, literal_column, select
 from sqlalchemy.dialects import postgresql
 
+from foldlog.projections.entries import ERASED
 from foldlog.projections.passages import Passage
 from foldlog.store import payload, read
 from foldlog.store.database import run
@@ -60,9 +61,8 @@ class Source(NamedTuple):
         return self.time.astimezone(UTC).toordinal()
 
     def fill(self, passage: Passage) -> None:
-        passage.text = self.text[passage.start : passage.end]
-        passage.role, passage.time, passage.salt = self.role, self.time, self.salt
-        passage.document = self.name if self.role == "document" else None
+        document = self.name if self.role == "document" else None
+        passage.fill(self.text[passage.start : passage.end], self.role, self.time, self.salt, document)
 
 
 class Ticket(NamedTuple):
@@ -111,7 +111,7 @@ def fill(conn: Connection, head: Head, passages: Sequence[Passage], audience: Au
                 if source:
                     source.fill(passage)
                 else:
-                    passage.role, passage.time = label if kind == "message" else kind, time
+                    passage.fill(ERASED, label if kind == "message" else kind, time, b"")
 
 
 @cache

@@ -1,7 +1,7 @@
 """Find the passages for one prompt."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -13,21 +13,19 @@ from foldlog.projections.recall import corpus as corpora
 from foldlog.projections.recall import index as ix
 from foldlog.projections.recall import models, packing, ranking, reading
 from foldlog.projections.recall.cache import RecallCache
-from foldlog.projections.recall.corpus import Corpus
-from foldlog.projections.recall.index import Floats, Table
+from foldlog.projections.recall.corpus import Corpus, Pick
+from foldlog.projections.recall.index import Floats, Mask, Table
 from foldlog.projections.recall.matching import match
 from foldlog.projections.recall.question import Question, asked, question
 from foldlog.projections.recall.reading import Source
 from foldlog.projections.recall.settings import RecallSettings, embedder_key
 from foldlog.projections.recall.unsent import Unsent
 from foldlog.projections.recall.vectors import Vectors
-from foldlog.projections.tokens import count_text
 from foldlog.projections.view import View
 from foldlog.store.database import Database
 from foldlog.store.heads import Head
 
 _SHORTLIST = 512  # Passages that are scored in full, or more if the room is large.
-_QUOTES_HELD = 4096
 # Where tools are in use, a turn's first prompt leaves this share of the room to their results. Passages that
 # had to give way later would change the prefix in mid-turn.
 _FOR_TOOLS = 1 / 3
@@ -78,8 +76,12 @@ class Search:
         if view.documents and view.documents[-1].seq > previous.seq:
             return []
         allowed = {None, *(ticket.id for ticket in corpus.others)}
-        passages = [Passage(*reference) for reference in previous.recalled if reference[4] in allowed]
-        passages = self._quoted(corpus, [one for one in passages if one.conversation or one.seq not in shown])
+        picks = [
+            ((ticket, seq, start, end), score, 0)
+            for seq, start, end, score, ticket in previous.recalled
+            if ticket in allowed and (ticket or seq not in shown)
+        ]
+        passages = self._quoted(corpus, picks)
         if packing.cost_of(passages, view.rules.counter) <= room:
             return passages
         passages.sort(key=attrgetter("score"), reverse=True)
@@ -99,23 +101,13 @@ class Search:
         wanted = self._question()
         matches = match(index, passages, wanted)
         similarity = self._similarity(corpus, wanted, matches.common, len(passages))
-        positions = ranking.shortlist(len(passages), matches, similarity, max(_SHORTLIST, room // 4))
+        positions = ranking.shortlist(len(passages), matches, similarity, max(_SHORTLIST, room // 6))
         scores = ranking.scores(passages, positions, wanted, matches, similarity)
-        rows = passages[positions]
-        unsent = (positions < own) | ~_among(rows, shown)
-        rows, scores, positions = rows[unsent], scores[unsent], positions[unsent]
-
-        chosen = packing.choose(rows, scores, room, self.settings)
-        tickets = [*(ticket.id for ticket in corpus.others), None]
-        found = []
-        for row, score, position in zip(
-            rows[chosen].tolist(), scores[chosen].tolist(), positions[chosen].tolist(), strict=True
-        ):
-            ticket = tickets[bisect_right(corpus.starts, position) - 1]
-            found.append(Passage(row[ix.SEQ], row[ix.START], row[ix.END], round(score, 2), ticket))
-            if row[ix.TRAITS] & ix.COUNTED:
-                found[-1].tokens = row[ix.TOKENS]
-        return packing.fit(self._quoted(corpus, found), room, self.settings, view.rules.counter)
+        unsent = (positions < own) | ~_among(passages[positions, ix.SEQ], shown)
+        scores, positions = scores[unsent], positions[unsent]
+        chosen = packing.choose(passages, positions, scores, room, self.settings)
+        picks = corpus.picks(passages, positions[chosen], scores[chosen])
+        return packing.fit(self._quoted(corpus, picks), room, self.settings, view.rules.counter)
 
     def _question(self) -> Question:
         wanted, model = asked(self.view.exchanges), self.settings.rewrite
@@ -148,30 +140,28 @@ class Search:
         embedded = self.db.offload(lambda: models.embed_question(embedder, wanted.wording(common)))
         return None if embedded is None else vectors.similarity(embedded, count)
 
-    def _quoted(self, corpus: Corpus, passages: list[Passage]) -> list[Passage]:
+    def _quoted(self, corpus: Corpus, picks: Iterable[Pick]) -> list[Passage]:
         """With their text, and without any that the log no longer shows."""
         pending = {source.seq: source for source in self.pending}
-        unread = []
-        for one in passages:
-            if one.conversation is None and one.seq in pending:
-                pending[one.seq].fill(one)
-            elif known := corpus.quotes.get((one.conversation, one.seq, one.start, one.end)):
-                one.text, one.role, one.time, one.salt = known.text, known.role, known.time, known.salt
-                one.document, one.tokens = known.document, known.tokens
+        passages, unread = [], {}
+        for reference, score, tokens in picks:
+            if known := corpus.quotes.get(reference):
+                passages.append(known.scored(score))
+                continue
+            ticket, seq, start, end = reference
+            passages.append(passage := Passage(seq, start, end, score, ticket, tokens=tokens))
+            if ticket is None and seq in pending:
+                pending[seq].fill(passage)
             else:
-                unread.append(one)
-        reading.fill(self.conn, self.head, unread, self.view.rules.audience)
-        if len(corpus.quotes) + len(unread) > _QUOTES_HELD:
-            corpus.quotes.clear()
-        for one in unread:
-            if one.salt:
-                one.tokens = one.tokens or count_text(one.quoted)
-                corpus.quotes[one.conversation, one.seq, one.start, one.end] = one
-        return [one for one in passages if one.salt]
+                unread[reference] = passage
+        if unread:
+            reading.fill(self.conn, self.head, list(unread.values()), self.view.rules.audience)
+            corpus.remember(unread)
+        return [passage for passage in passages if passage.salt]
 
 
-def _among(rows: Table, seqs: Collection[int]) -> ix.Mask:
-    column = rows[:, ix.SEQ]
-    ordered = np.array([*sorted(seqs), np.iinfo(np.int32).max])
-    found: ix.Mask = ordered[ordered.searchsorted(column)] == column
+def _among(values: Table, wanted: Collection[int]) -> Mask:
+    """`np.isin`, which at this size spends most of its time choosing a method."""
+    ordered = np.array([*sorted(wanted), 2**31 - 1])
+    found: Mask = ordered[ordered.searchsorted(values)] == values
     return found

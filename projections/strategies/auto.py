@@ -15,7 +15,7 @@ from foldlog.projections.strategies.base import (
 from foldlog.projections.strategies.recall import Recalling, whole_room
 
 # Shares of the room once the ticket has outgrown it. Recalled passages take what is left.
-SUMMARY = 0.2
+SUMMARY = 0.25
 RECENT_MOST = 0.35
 RECENT_LEAST = 0.1
 # The exchange before the question is what "it" and "that one" refer to, so it may take more.
