@@ -35,7 +35,8 @@ def test_a_bad_line_is_one_error_and_can_be_passed_over(cli, log, tmp_path):
     assert (stopped.code, stopped.out, stopped.err.count("\n")) == (1, "", 1)
     assert "tickets.jsonl, line 1: " in stopped.err
     went_on = cli("import", str(path), "--keep-going", "--json")
-    assert (went_on.code, went_on.json["added"], went_on.json["refused"]) == (1, 1, 1)
+    report = json.loads(went_on.out)
+    assert (went_on.code, report["added"], report["refused"]) == (1, 1, 1)
     assert went_on.err.startswith("Refused: ")
 
 

@@ -1,6 +1,7 @@
 """HTML as the text that a reader sees, in the conventions of plain mail: `>` quotes, `-- ` signs off."""
 
 import re
+import threading
 from collections.abc import Mapping
 
 from lxml import etree
@@ -27,21 +28,22 @@ def looks_like_html(text: str) -> bool:
 def to_text(html: str) -> str:
     if not html.strip():
         return ""
-    writer = _Writer()
-    parser = etree.HTMLParser(target=writer, encoding="utf-8", huge_tree=True)
+    writer, parser = _converter.writer, _converter.parser
+    writer.reset()
     for piece in _PIECE.finditer(html):
         # The parser searches every open element for each stray end tag, so those are closed in time.
         if writer.depth > _MAX_DEPTH:
             parser.close()
         parser.feed(piece[0].encode(errors="replace"))
     parser.close()
-    return "".join(writer.out).strip()
+    text, writer.out = "".join(writer.out), []
+    return text.strip()
 
 
 class _Writer:
     """Takes the parser's events. It builds no tree, so no depth of nesting loses text."""
 
-    def __init__(self) -> None:
+    def reset(self) -> None:
         self.out: list[str] = []
         self.depth = 0
         self._breaks = 0
@@ -133,6 +135,17 @@ class _Writer:
             self._gap = "\n" * self._breaks + ("> " if self._quoted else "") + self._bullet
         self.out += (self._gap, text)
         self._breaks, self._gap, self._bullet = 0, "", ""
+
+
+class _Converter(threading.local):
+    """Making a parser takes longer than reading a message with it."""
+
+    def __init__(self) -> None:
+        self.writer = _Writer()
+        self.parser = etree.HTMLParser(target=self.writer, encoding="utf-8", huge_tree=True)
+
+
+_converter = _Converter()
 
 
 def _is_signature(attributes: Mapping[str, str]) -> bool:

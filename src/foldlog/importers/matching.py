@@ -30,6 +30,8 @@ class Difference:
 
 def distinct(entries: list[Entry]) -> list[Entry]:
     """Exports overlap, and webhooks repeat. The first of an id stays; it is internal if any of them is."""
+    if not any(entry.key for entry in entries):
+        return entries
     first: dict[str, int] = {}
     kept: list[Entry] = []
     for entry in entries:
@@ -66,6 +68,8 @@ def customer_of(entries: Sequence[Entry]) -> str | None:
 def compare(
     entries: Sequence[Entry], head: Head, stored: Sequence[Stored], mask: Filter | None
 ) -> Difference:
+    if not stored:
+        return Difference([entry for entry in entries if entry.message is not None])
     keys = [None if entry.key is None else hash_key(head.id, entry.key) for entry in entries]
     wanted = set(keys)
     by_key = {

@@ -15,7 +15,7 @@ from foldlog.projections.tickets import Tickets
 from foldlog.store.errors import FoldlogError, InvalidInput, Unavailable
 from foldlog.store.names import check_name
 
-BATCH_MESSAGES = 4000
+BATCH_MESSAGES = 2000
 _BATCH_BYTES = 4 * 1024 * 1024
 
 
