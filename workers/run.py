@@ -42,11 +42,11 @@ def run_worker(database_url: str, broker_url: str | None = None, concurrency: in
         Sweeper(db, slots, hints.send, name).start()
         try:
             worker.start()
+            if not slots.closing.is_set():  # No signal asked for this. Celery has logged the cause.
+                raise SystemExit(worker.exitcode)
         finally:
             slots.closing.set()
             survive("leaving", partial(status.check_out, db, name))
-    if worker.exitcode:
-        raise SystemExit(worker.exitcode)
 
 
 def _celery_worker(db: Database, broker_url: str | None, slots: Slots, name: str) -> Any:
@@ -61,7 +61,7 @@ def _celery_worker(db: Database, broker_url: str | None, slots: Slots, name: str
     warnings.filterwarnings("ignore", category=exceptions.SecurityWarning)
     signals.setup_logging.connect(lambda **_: None, weak=False)
     signals.worker_shutting_down.connect(lambda **_: slots.closing.set(), weak=False)
-    signals.worker_ready.connect(lambda **_: logger.info("%s is connected to the broker", name), weak=False)
+    signals.worker_ready.connect(_on_ready, weak=False)
     app: Any = create_app(db, broker_url, partial(survive, "work", slots.work))
     return app.Worker(
         hostname=name,
@@ -72,6 +72,12 @@ def _celery_worker(db: Database, broker_url: str | None, slots: Slots, name: str
         without_gossip=True,
         without_heartbeat=True,
     )
+
+
+def _on_ready(sender: Any, **_: object) -> None:
+    logger.info("%s is connected to the broker", sender.hostname)
+    # With no timer set, Celery's event loop sleeps ten seconds before it sees a signal or sends an ack.
+    sender.timer.call_repeatedly(0.5, lambda: None)
 
 
 def _configure_logging() -> None:

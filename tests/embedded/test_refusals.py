@@ -59,9 +59,10 @@ def test_a_home_that_is_a_file_is_a_clear_error(tmp_path):
         embedded.start(tmp_path / "file")
 
 
-def test_a_bad_setting_is_named(home, monkeypatch):
-    with monkeypatch.context() as patch, pytest.raises(InvalidInput, match="FOLDLOG_IDLE_SECONDS"):
-        patch.setenv("FOLDLOG_IDLE_SECONDS", "soon")
+@pytest.mark.parametrize("name", ["FOLDLOG_IDLE_SECONDS", "FOLDLOG_BROKER_URL"])
+def test_a_bad_setting_is_named(home, monkeypatch, name):
+    with monkeypatch.context() as patch, pytest.raises(InvalidInput, match=name):
+        patch.setenv(name, "soon")
         embedded.start()
 
 

@@ -9,7 +9,9 @@ from io import FileIO
 from pathlib import Path
 
 from foldlog.embedded.home import Home, python
+from foldlog.settings import Settings
 from foldlog.store.errors import Unavailable
+from foldlog.workers.broker import check_url
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class State:
 
 def start(home: Path | None = None) -> Embedded:
     """Join the store in `home`, first creating, starting and migrating it as far as needed."""
+    if broker_url := Settings().broker_url:
+        check_url(broker_url)  # Else the worker would refuse it where nobody looks.
     with _opened(home) as place, ExitStack() as on_failure:
         place.make()
         with place.exclusively():
@@ -50,7 +54,8 @@ def start(home: Path | None = None) -> Embedded:
             # The supervisor comes first, so that no server is ever left without one to end it.
             if not place.supervisor.running():
                 command = python("-m", "foldlog.embedded.supervisor", place.folder)
-                place.supervisor.start(command, again_if_killed=True)
+                env = {**os.environ, "FOLDLOG_POSTGRES_BIN": str(place.postgres.programs)}
+                place.supervisor.start(command, env, again_if_killed=True)
             place.start_database()
             place.start_worker()
         on_failure.pop_all()
