@@ -259,3 +259,16 @@ def test_ten_times_the_export_takes_no_more_memory(desk, monkeypatch, format):
 
     desk.load(line("warm", "up"))
     assert peak(1500) < 1.5 * peak(150)
+
+
+@pytest.mark.parametrize(
+    ("by_model", "paid", "folded"), [(False, False, True), (True, False, False), (True, True, True)]
+)
+def test_workers_call_a_model_for_an_old_ticket_only_if_asked(desk, model_server, by_model, paid, folded):
+    summarizer = {"summarizer": model_server.summarizer()} if by_model else {}
+    desk.log.set_policy("default", {"strategy": "summary", "keep_recent": 2, "fold_at": 4, **summarizer})
+    turns = [{"role": ("user", "assistant")[n % 2], "content": f"About order 44{n}."} for n in range(8)]
+    desk.load(line("a", *turns), paid=paid)
+    desk.log.catch_up()
+    assert any(event.kind == "summary" for event in desk.log.conversation("a").history()) == folded
+    assert bool(model_server.requests) == paid

@@ -90,7 +90,12 @@ def read(records: Iterable[Record], options: Options, report: Report) -> Iterato
         else:
             conversation, messages = _Conversation.read(page or {}, place), [data]
         for message in messages:
-            yield _entry(message, conversation, options.account, place)
+            entry = _entry(message, conversation, options.account, place)
+            if not entry.certain:
+                report.note(
+                    "Messages that name no Chatwoot account are kept apart from any that do: see --account."
+                )
+            yield entry
 
 
 def _entry(data: Json, conversation: _Conversation, account: str | None, place: str) -> Entry:
