@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from queue import Empty, SimpleQueue
+from typing import Any
 
 import psycopg
 
@@ -91,7 +92,7 @@ class Hints:
         options = {**broker.OPTIONS, "max_retries": 0}
         with kombu.Connection(str(self._broker_url), transport_options=options) as conn:
             producer = kombu.Producer(conn.default_channel, serializer="json")
-            queue = kombu.Queue(broker.QUEUE).bind(conn.default_channel)
+            queue: Any = kombu.Queue(broker.QUEUE).bind(conn.default_channel)
 
             def wake() -> None:
                 if queue.queue_declare().message_count < broker.BACKLOG:
