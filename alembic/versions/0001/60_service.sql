@@ -1,0 +1,21 @@
+-- Keys to the HTTP service. A token is 256 random bits, so one SHA-256 is enough to keep it secret.
+CREATE TABLE foldlog.keys (
+    id         text PRIMARY KEY,
+    tenant     text NOT NULL,
+    name       text NOT NULL,
+    scopes     text[] NOT NULL,
+    digest     bytea NOT NULL UNIQUE,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    revoked_at timestamptz
+);
+
+-- Where a desk's webhooks arrive. Checking a signature takes the secret itself, so it can't be hashed.
+-- `channels` maps the desk's inboxes to channels.
+CREATE TABLE foldlog.receivers (
+    tenant     text NOT NULL,
+    name       text NOT NULL,
+    secret     text NOT NULL,
+    channels   jsonb NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (tenant, name)
+);

@@ -1,0 +1,135 @@
+"""`foldlog serve`, and the keys that open it."""
+
+import os
+import signal
+import sys
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from foldlog.cli import output, session
+
+app = typer.Typer()
+key_commands = typer.Typer()
+app.add_typer(key_commands, name="keys", help="Manage the keys to the HTTP service.", no_args_is_help=True)
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option("--host", metavar="H", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8000,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Serve sample tickets, from a temporary store.")
+    ] = False,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Also answer to this name. Default: FOLDLOG_ALLOWED_HOSTS."),
+    ] = None,
+    rate_limit: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Requests a second for each key. Default: 1000."),
+    ] = None,
+) -> None:
+    """Run the HTTP API and the console.
+
+    It prints a link that signs you in to the console.
+    """
+    import logging
+
+    from foldlog.client.connecting import connect
+    from foldlog.server.app import create_app
+    from foldlog.server.console import sign_in_link
+    from foldlog.server.run import Server, listen, url_of
+    from foldlog.server.service import RATE
+
+    names = ",".join(allow_host or [os.environ.get("FOLDLOG_ALLOWED_HOSTS", "")])
+    with ExitStack() as stack:
+        # Until the server takes signals over, SIGTERM must unwind too, or a demo's store would stay.
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda *_: sys.exit(0)))
+        listener = stack.enter_context(listen(host, port))
+        if demo:
+            from foldlog.demo import fill, scratch_store
+
+            output.note("Filling a temporary store with sample tickets...")
+            store = stack.enter_context(scratch_store())
+            log = stack.enter_context(connect(store, actor=session.options.actor))
+            fill(log)
+        else:
+            log = stack.enter_context(session.open_log())
+        server = Server(
+            create_app(log, hosts=[host, *names.replace(",", " ").split()], rate=rate_limit or RATE)
+        )
+        url = url_of(listener)
+        output.line("Console  ", sign_in_link(log, url))
+        output.line("API      ", f"{url}/docs")
+        if demo:
+            from foldlog.server import keys
+
+            output.line("Key      ", keys.create(log, "demo", keys.SCOPES)[1])
+        sys.stdout.flush()
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+        logging.getLogger("foldlog.server").setLevel(logging.INFO)
+        server.run([listener])
+
+
+@key_commands.command()
+def create(
+    name: Annotated[str, typer.Argument(metavar="[NAME]", help="What the log calls its holder.")] = "api",
+    scope: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--scope",
+            "--scopes",
+            metavar="SCOPES",
+            help="Of read, write, internal, audit and admin, with commas. Default: read,write.",
+        ),
+    ] = None,
+    as_json: session.Json = False,
+) -> None:
+    """Make a key, and print it this once."""
+    from dataclasses import asdict
+
+    from foldlog.server import keys
+
+    with session.open_log() as log:
+        key, token = keys.create(log, name, ",".join(scope or ["read,write"]).replace(",", " ").split())
+    if as_json:
+        output.json({**asdict(key), "key": token})
+    else:
+        output.line(token)
+        output.note(
+            f"Key {key.id} has the scopes {', '.join(key.scopes)}. Keep it now: only its hash is stored."
+        )
+
+
+@key_commands.command("list")
+def list_keys(as_json: session.Json = False) -> None:
+    """List the tenant's keys."""
+    from foldlog.server import keys
+
+    with session.open_log() as log:
+        found = keys.listed(log)
+    if as_json:
+        output.json(found)
+    elif found:
+        rows = [(key.id, key.name, ",".join(key.scopes), key.created_at, key.revoked_at) for key in found]
+        output.table(["Id", "Name*", "Scopes", "Created", "Revoked"], rows)
+    else:
+        output.note("There are no keys. `foldlog keys create` makes one.")
+
+
+@key_commands.command()
+def revoke(
+    id: Annotated[str, typer.Argument(metavar="ID", help="The key's id, or the key itself.")],
+    as_json: session.Json = False,
+) -> None:
+    """Revoke a key, on every server within a second."""
+    from foldlog.server import keys
+
+    with session.open_log() as log:
+        key = keys.revoke(log, id)
+    if as_json:
+        output.json(key)
+    else:
+        output.line(f"Revoked the key {key.id} ({key.name}).")

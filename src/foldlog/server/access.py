@@ -1,0 +1,135 @@
+"""A tenant's log in the hands of one caller, and the rules that the caller's scopes set.
+
+Whatever has the audience `internal` takes the scope `internal`, to read or to write.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from foldlog.client.log import Log
+from foldlog.client.ticket import Ticket
+from foldlog.projections.prompt import Prompt
+from foldlog.projections.versions import PolicyVersion
+from foldlog.store import journal
+from foldlog.store.errors import Forbidden, InvalidPolicy, NotFound
+from foldlog.store.events import Audience
+from foldlog.store.heads import DEFAULT_CHANNEL
+from foldlog.store.messages import Json
+
+# Any other key that takes text or a mapping may name a URL, a paid model or a plug-in that calls one.
+_HARMLESS_KEYS = ("strategy", "model", "system", "audience", "order", "scope")
+_ARGUMENTS = ("self", "channel", "tools", "instructions")
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    log: Log
+    scopes: frozenset[str]
+
+    @property
+    def audience(self) -> Audience:
+        """The most that the caller may see."""
+        return "internal" if "internal" in self.scopes else "customer"
+
+    def require(self, *scopes: str, to: str = "do this") -> None:
+        for scope in scopes:
+            if scope not in self.scopes:
+                raise Forbidden(f"It takes the scope `{scope}` to {to}. Use a key that has it.")
+
+    def require_audience(self, audience: object) -> None:
+        if audience == "internal":
+            self.require("internal", to="read or write what is internal")
+
+    def reading(self, audience: Audience | None) -> Audience:
+        """The audience that the caller asked to read as, else the widest that it may."""
+        self.require_audience(audience)
+        return audience or self.audience
+
+    def audited(self, what: str, **about: str | int | None) -> None:
+        """Note a read in the journal. That is kept for ever, so pass no text and no customer's id."""
+        entry = {"what": what} | {name: value for name, value in about.items() if value is not None}
+        with self.log.db.transaction() as conn:
+            journal.write(conn, self.log.tenant, "read", entry, self.log.actor)
+
+    def require_channel(self, channel: str) -> None:
+        """Refuse a channel whose policy is internal."""
+        if self.audience == "customer":
+            self.require_audience(self.log.policy(channel).policy.get("audience"))
+
+    def require_ticket(self, ticket: Ticket, channel_if_new: str | None = None) -> None:
+        """Refuse a ticket whose own policy is internal."""
+        if self.audience == "customer":
+            try:
+                channel = ticket.info().channel
+            except NotFound:
+                channel = channel_if_new or DEFAULT_CHANNEL
+            self.require_channel(channel)
+
+    def shown(self, prompt: Prompt) -> Prompt:
+        self.require_audience(prompt.audience)
+        return prompt
+
+    def sent(self, ticket: Ticket, seq: int) -> Prompt:
+        return self.shown(ticket.sent(seq))
+
+    def preview(
+        self,
+        ticket: Ticket,
+        *new: object,
+        channel: str | None = None,
+        tools: list[Json] | None = None,
+        instructions: str | None = None,
+        changes: Mapping[str, Any] | None = None,
+    ) -> Prompt:
+        changes = changes or {}
+        self.require_audience(changes.get("audience"))
+        for key, value in changes.items():
+            if key in _ARGUMENTS:
+                raise InvalidPolicy(f"A policy has no key `{key}`. Remove it.", key)
+            if key not in _HARMLESS_KEYS and not (value is None or isinstance(value, int | float)):
+                self.require("admin", to=f"change `{key}`, which may have the server call a model")
+        if channel is None:
+            self.require_ticket(ticket)
+        else:
+            self.require_channel(channel)
+        return self.shown(
+            ticket.preview(*new, channel=channel, tools=tools, instructions=instructions, **changes)
+        )
+
+    def policy(self, channel: str, version: int | None = None) -> PolicyVersion:
+        found = self.log.policy(channel, version)
+        self.require_audience(found.policy.get("audience"))
+        return self._visible([found])[0]
+
+    def policies(self) -> list[PolicyVersion]:
+        return self._visible(self.log.policies())
+
+    def policy_history(self, channel: str) -> list[PolicyVersion]:
+        return self._visible(self.log.policy_history(channel))
+
+    def set_policy(self, channel: str, policy: Mapping[str, Any], note: str | None = None) -> PolicyVersion:
+        """An internal policy's summariser is sent the notes, and undoing one makes agents' questions public."""
+        self.require("admin")
+        self.require_audience(policy.get("audience"))
+        self.require_channel(channel)
+        return self._visible([self.log.set_policy(channel, policy, note=note)])[0]
+
+    def rollback_policy(self, channel: str, version: int | None = None) -> PolicyVersion:
+        self.require("admin")
+        self.require_channel(channel)
+        history = self.log.policy_history(channel)
+        for earlier in history:
+            if earlier.version == (len(history) - 1 if version is None else version):
+                self.require_audience(earlier.policy.get("audience"))
+        return self._visible([self.log.rollback_policy(channel, version)])[0]
+
+    def _visible(self, versions: list[PolicyVersion]) -> list[PolicyVersion]:
+        """An internal policy's text is internal, also where the next version lists it as changed."""
+        if self.audience == "internal":
+            return versions
+        return [
+            one.model_copy(update={"changes": {}}) if "internal" in one.changes.get("audience", ()) else one
+            for one in versions
+            if one.policy.get("audience") != "internal"
+        ]

@@ -1,0 +1,37 @@
+"""The application, for `foldlog serve` or any ASGI server."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import import_module
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from foldlog.client.log import Log
+from foldlog.server import health, problems
+from foldlog.server.guards import Guards
+from foldlog.server.service import RATE, Service
+from foldlog.store.errors import FoldlogError
+
+
+def create_app(log: Log, *, hosts: Iterable[str] = (), rate: float = RATE) -> FastAPI:
+    """Serve every tenant of the log's store. It answers to `hosts`, to `localhost` and to bare addresses."""
+    app = FastAPI(
+        title="foldlog",
+        version=version("foldlog"),
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = Service(log, rate)
+    app.add_middleware(Guards, hosts=hosts)
+    for kind in (FoldlogError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, problems.handle)
+    for router in (health.probes, health.router):
+        app.include_router(router)
+    with suppress(ModuleNotFoundError, AttributeError):
+        app.include_router(import_module("foldlog.server.console").router, include_in_schema=False)
+    return app

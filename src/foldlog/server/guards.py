@@ -1,0 +1,110 @@
+"""What every request passes through: the Host check, the limit on its body, and the access log."""
+
+import re
+import traceback
+from collections.abc import Iterable
+from functools import lru_cache
+from ipaddress import ip_address
+from time import perf_counter
+from urllib.parse import quote
+
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from foldlog.server.problems import Problem, logger, respond
+
+MAX_BODY_BYTES = 32 * 1024 * 1024
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+?)\.?)(?::\d+)?")
+_PROBES = ("/healthz", "/readyz")
+_DEFAULT_HEADERS = {b"x-content-type-options": b"nosniff", b"cache-control": b"no-store"}
+
+
+class Guards:
+    def __init__(self, app: ASGIApp, hosts: Iterable[str]) -> None:
+        self._app = app
+        self._hosts = frozenset({"localhost", *(host_name(host) or host for host in hosts)})
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        started, status = perf_counter(), 0
+
+        async def answer(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, headers = message["status"], list(message.get("headers", ()))
+                named = dict(headers)
+                message["headers"] = headers + [
+                    one for one in _DEFAULT_HEADERS.items() if one[0] not in named
+                ]
+            await send(message)
+
+        try:
+            self._check(Headers(scope=scope))
+            if scope["path"].startswith(("/v1/", "/webhooks/")):
+                # Routed while still escaped, so that a name may hold a slash.
+                scope["path"] = quote(scope["raw_path"], safe="/%")
+            await self._app(scope, _limited(receive), answer)
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            if not isinstance(error, Problem):
+                # An exception's own text may quote a customer.
+                where = "".join(traceback.format_tb(error.__traceback__))
+                logger.error("%s in %s\n%s", type(error).__name__, _route(scope), where)
+            # Once an answer has begun, the server cuts it off, and the caller sees that it is not whole.
+            if not status:
+                await respond(error)(scope, receive, answer)
+        if status != 200 or scope["path"] not in _PROBES:
+            logger.info(
+                "%s %s %d %.1f ms", scope["method"], _route(scope), status, (perf_counter() - started) * 1e3
+            )
+
+    def _check(self, headers: Headers) -> None:
+        if not _is_allowed(headers.get("host", ""), self._hosts):
+            detail = "The server doesn't answer to this name. Start it with `--allow-host NAME`."
+            raise Problem(400, detail, "Host")
+        length = headers.get("content-length", "")
+        if length.isdecimal() and int(length) > MAX_BODY_BYTES:
+            raise _too_large()
+
+
+def host_name(host: str) -> str | None:
+    """Without its port and brackets."""
+    match = _HOST.fullmatch(host.lower())
+    return match and (match[1] or match[2])
+
+
+@lru_cache(maxsize=64)
+def _is_allowed(host: str, allowed: frozenset[str]) -> bool:
+    """A page can reach a private server only by pointing its own name at it, so any bare address is safe."""
+    name = host_name(host) or ""
+    try:
+        return name in allowed or ip_address(name) is not None
+    except ValueError:
+        return False
+
+
+def _limited(receive: Receive) -> Receive:
+    """For a body that doesn't announce its length."""
+    room = MAX_BODY_BYTES
+
+    async def limited() -> Message:
+        nonlocal room
+        message = await receive()
+        if (room := room - len(message.get("body", b""))) < 0:
+            raise _too_large()
+        return message
+
+    return limited
+
+
+def _too_large() -> Problem:
+    return Problem(413, f"The body is larger than {MAX_BODY_BYTES >> 20} MiB. Send it in parts.", "body")
+
+
+def _route(scope: Scope) -> str:
+    """The route's pattern. The path itself may name a customer, and its query may hold search terms."""
+    return str(getattr(scope.get("route"), "path_format", "(no route)"))

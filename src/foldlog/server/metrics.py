@@ -1,0 +1,48 @@
+"""Prometheus metrics. Each tenant has its own, so that a key sees nothing of another's traffic."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from sqlalchemy import func, select
+
+from foldlog.client.log import Log
+from foldlog.store.journal import JOURNAL
+from foldlog.store.tables import conversations
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+
+
+class Metrics:
+    """Counters are this process's. Gauges are read from the store, and are the same on every server."""
+
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+        self.turn_seconds = Histogram(
+            "foldlog_turn_seconds",
+            "The time taken to build a prompt or to append.",
+            ["operation"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self.tokens_sent = Counter("foldlog_tokens_sent", "The tokens of all prompts.", registry=registry)
+        self.deliveries = Counter(
+            "foldlog_webhook_deliveries", "Webhooks, by what came of them.", ["outcome"], registry=registry
+        )
+
+    def render(self, log: Log) -> bytes:
+        status, c = log.status(), conversations.c
+        totals = select(func.count(), func.sum(c.messages), func.sum(c.tokens))
+        with log.db.connect() as conn:
+            stored = conn.execute(totals.where(c.tenant == log.tenant, c.name != JOURNAL, c.seq > 0)).one()
+        gauges = CollectorRegistry()
+        for name, meaning, value in (
+            ("tickets", "Tickets in the store.", stored[0]),
+            ("messages_stored", "Messages in the store.", stored[1]),
+            ("tokens_stored", "The tokens of the stored messages.", stored[2]),
+            ("fold_lag_seconds", "The age of the oldest work that is due.", status.lag_seconds),
+            ("folds_due", "Jobs that await a worker.", status.due),
+            ("folds_running", "Jobs that a worker holds.", status.running),
+            ("folds_retrying", "Jobs that failed and will be tried again.", status.retrying),
+            ("folds_failed", "Jobs that have used up their attempts.", status.failed),
+            ("workers", "Workers that are alive.", status.workers),
+        ):
+            Gauge(f"foldlog_{name}", meaning, registry=gauges).set(value or 0)
+        return generate_latest(gauges) + generate_latest(self._registry)

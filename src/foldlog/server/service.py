@@ -1,0 +1,50 @@
+"""What one server process holds. It is all cache and counts, so any number may serve one database."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from starlette.requests import HTTPConnection
+
+from foldlog.client.log import Log
+from foldlog.server.access import Access
+from foldlog.server.keys import Keyring
+from foldlog.server.metrics import Metrics
+from foldlog.server.throttle import Rate, Seats
+
+RATE = 1000
+"""Requests a second for each key: about all that a process can serve."""
+MOST_AT_ONCE = 256
+
+
+class Tenant(NamedTuple):
+    log: Log
+    metrics: Metrics
+
+
+class Service:
+    def __init__(self, log: Log, rate: float = RATE) -> None:
+        self.log = log
+        self.keyring = Keyring(log.db)
+        self.rate = Rate(rate, 2 * rate, "requests")
+        self.seats = Seats(MOST_AT_ONCE, "requests")
+        self.strangers = Rate(10, 100, "requests without a valid key")
+        self.closing = False
+        """Set when the server begins to stop, so that open feeds end."""
+        self._tenants = {log.tenant: Tenant(log, Metrics())}
+
+    def tenant(self, name: str) -> Tenant:
+        return self._tenants.get(name) or self._tenants.setdefault(
+            name, Tenant(self.log.for_tenant(name), Metrics())
+        )
+
+    def access(self, tenant: str, actor: str | None, scopes: Iterable[str]) -> Access:
+        return Access(self.tenant(tenant).log.acting_as(actor), frozenset(scopes))
+
+
+def service_of(request: HTTPConnection) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+def address_of(request: HTTPConnection) -> str:
+    return request.client.host if request.client else ""

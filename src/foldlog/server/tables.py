@@ -1,0 +1,28 @@
+"""The service's own tables. Neither holds anything of a customer's."""
+
+from sqlalchemy import Column, LargeBinary, Table, Text, func
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
+
+from foldlog.store.tables import Time, metadata
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("scopes", ARRAY(Text), nullable=False),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+    Column("created_at", Time, nullable=False, server_default=func.now()),
+    Column("revoked_at", Time),
+)
+
+receivers = Table(
+    "receivers",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("secret", Text, nullable=False),
+    Column("channels", JSONB, nullable=False),
+    Column("created_at", Time, nullable=False, server_default=func.now()),
+)

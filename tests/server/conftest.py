@@ -1,0 +1,24 @@
+from contextlib import ExitStack
+
+import pytest
+
+from tests.server.running import serving
+
+
+@pytest.fixture
+def start_server():
+    """`start_server(url, **options)` runs the service in a thread until the test ends."""
+    with ExitStack() as stack:
+        yield lambda url, **options: stack.enter_context(serving(url, **options))
+
+
+@pytest.fixture
+def server(database_url):
+    with serving(database_url) as running:
+        yield running
+
+
+@pytest.fixture
+def api(server):
+    """A client whose key has every scope."""
+    return server.client()
