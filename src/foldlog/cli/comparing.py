@@ -1,0 +1,186 @@
+"""`foldlog compare`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from foldlog.cli import keywords, output, session
+from foldlog.cli.output import Styled
+from foldlog.store.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from foldlog.compare import Report
+    from foldlog.projections.policy import Policy
+
+app = typer.Typer()
+
+
+@app.command(context_settings=keywords.OPEN_ENDED)
+def compare(
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ID]... [--KEY VALUE]...", help="Tickets, and policy keys for all to share."),
+    ] = None,
+    channel: Annotated[str | None, typer.Option(metavar="NAME", help="Its tickets, from its policy.")] = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="The most recently active tickets.")] = 20,
+    strategy: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A strategy to try. Repeatable. Default: all.")
+    ] = None,
+    budget: Annotated[
+        list[int] | None, typer.Option(metavar="N", help="A budget to try. Repeatable.")
+    ] = None,
+    policy: Annotated[
+        list[str] | None, typer.Option(metavar="FILE|JSON", help="A whole policy to try. Repeatable.")
+    ] = None,
+    model: keywords.Model = None,
+    summarizer: keywords.Summarizer = None,
+    probes: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The facts to look for. Default: identifiers.")
+    ] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a report with charts.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Call a paid model without asking.")] = False,
+    encoding: session.Encoding = None,
+    as_json: session.Json = False,
+) -> None:
+    """Replay tickets under several policies, to choose one.
+
+    It reports tokens, cost with and without the provider's cache, summariser calls, and facts kept.
+    Nothing is stored. A paid summariser is priced first, and is called only if you agree.
+
+    \b
+      foldlog compare --channel chat --budget 4000 --html report.html
+      foldlog compare t-1 t-2 --strategy auto --policy lean.toml
+    """
+    from foldlog import compare as comparison
+
+    ids, keys = keywords.split(words, model=model, summarizer=summarizer)
+    asked = comparison.read_probes(probes, encoding) if probes else None
+    given = [(source, keywords.load(source, encoding)) for source in policy or ()]
+    if html and (html.is_dir() or not html.parent.is_dir()):
+        raise InvalidInput(f"Can't write {html}. Name a file in a folder that exists.", "html")
+    with session.open_log() as log:
+        if channel is None:
+            sample = [log.conversation(id).info() for id in ids] or islice(log.tickets(), limit)
+            channels = {info.channel for info in sample}
+        base = log.policy(channel or (channels.pop() if len(channels) == 1 else "default")).policy
+        policies = _policies(base, keys, strategy or (), budget or (), given)
+        run = partial(
+            comparison.compare,
+            log,
+            tickets=ids or None,
+            channel=channel,
+            limit=limit,
+            probes=asked,
+            progress=_progress,
+        )
+        report = run(policies, paid=_agreed(policies, run, yes))
+    if html:
+        html.write_text(comparison.to_html(report), "utf-8")
+    if as_json:
+        output.json(report)
+    else:
+        _show(report)
+    if html:
+        output.note(f"Wrote {html}")
+
+
+def _policies(
+    base: Mapping[str, Any],
+    keys: Mapping[str, Any],
+    strategies: Sequence[str],
+    budgets: Sequence[int],
+    given: Sequence[tuple[str, Mapping[str, Any]]],
+) -> dict[str, Policy]:
+    """Each strategy and each given policy, at each budget. A strategy's own key goes to those that take it."""
+    from foldlog.compare import candidates
+    from foldlog.projections.policy import Policy
+    from foldlog.projections.strategies import strategy_class
+
+    shared = {key: value for key, value in keys.items() if key.partition(".")[0] in Policy.model_fields}
+    found: dict[str, Policy] = {}
+    for budget in [{"budget": one} for one in dict.fromkeys(budgets)] or [{}]:
+        start = keywords.changed(base, shared | budget)
+        names = [name.strip() for listed in strategies for name in listed.split(",")]
+        tried = (
+            {name: start.changed(strategy=name) for name in names} if names or given else candidates(start)
+        )
+        for source, whole in given:
+            one = keywords.changed(whole, shared | budget)
+            name = one.strategy if source.lstrip().startswith("{") or source == "-" else Path(source).stem
+            tried[f"{name} ({len(tried) + 1})" if name in tried else name] = one
+        for name, one in tried.items():
+            several = len(set(budgets)) > 1 and one.budget in budgets
+            found[f"{name} {one.budget}" if several else name] = one
+    for key in keys.keys() - shared.keys():
+        outer = key.partition(".")[0]
+        takers = [name for name, one in found.items() if outer in strategy_class(one.strategy).model_fields]
+        if not takers:
+            raise InvalidInput(
+                f"None of these policies has a key `{key}`. See `foldlog compare --help`.", key
+            )
+    for name, one in found.items():
+        own = strategy_class(one.strategy).model_fields
+        found[name] = keywords.changed(
+            one.to_dict(), {k: v for k, v in keys.items() if k.partition(".")[0] in own}
+        )
+    return found
+
+
+def _agreed(policies: Mapping[str, Policy], run: Callable[..., Report], yes: bool) -> bool:
+    from foldlog.compare import calls_paid_model
+    from foldlog.compare.table import dollars
+    from foldlog.workers.summarizers import Usage
+
+    paying = {name: policy for name, policy in policies.items() if calls_paid_model(policy)}
+    estimated = [result for result in run(paying).results if result.estimated] if paying else []
+    if not estimated:
+        return False
+    usage = sum((result.summarizer for result in estimated), Usage())
+    if usage.calls:
+        price = "at a price that is not known" if usage.cost is None else f"for about {dollars(usage.cost)}"
+        output.note(
+            f"The summariser would get about {output.count(usage.calls, 'call')} "
+            f"({usage.input_tokens:,} tokens in, up to {usage.output_tokens:,} out), {price}."
+        )
+    if remote := [
+        one for one in estimated if one.policy.get("rewrite") or isinstance(one.policy.get("embedder"), dict)
+    ]:
+        calls = sum(result.prompts + result.facts for result in remote)
+        output.note(f"Recall's own models would each get up to {output.count(calls, 'short call')}.")
+    if yes or (sys.stdin.isatty() and typer.confirm("Make these calls?", err=True)):
+        return True
+    output.note("No call was made, so figures marked ~ are estimates. Pass --yes to make them.")
+    return False
+
+
+def _progress(done: int, total: int) -> None:
+    if sys.stderr.isatty():
+        text = f"Replayed {done:,} of {total:,} tickets"
+        print(text if done < total else " " * len(text), end="\r", file=sys.stderr, flush=True)
+
+
+def _show(report: Report) -> None:
+    from foldlog.compare.table import COLUMNS, LEGEND, cells
+
+    turns = max(result.prompts + result.refused for result in report.results)
+    models = ", ".join(dict.fromkeys(result.model for result in report.results))
+    output.line(
+        f"{output.count(len(report.tickets), 'ticket')}, {output.count(turns, 'turn')}, for {models}\n"
+    )
+    rows = [
+        [Styled(cell, "red" if result.refused else "") for cell in cells(result)] for result in report.results
+    ]
+    columns = [COLUMNS[0], *(f">{column}" for column in COLUMNS[1:])]
+    output.table(columns, rows)
+    for note in (*report.notes, Styled(LEGEND, "dim")):
+        output.line()
+        output.paragraph(note, limit=100)

@@ -1,0 +1,183 @@
+"""`foldlog policy`: each channel's policy and its versions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from foldlog.cli import keywords, output, session
+from foldlog.cli.output import Styled
+from foldlog.store.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from foldlog.projections.versions import PolicyVersion
+
+app = typer.Typer()
+policy = typer.Typer(help="Set, show and roll back each channel's policy.", no_args_is_help=True)
+app.add_typer(policy, name="policy")
+
+Channel = Annotated[
+    str, typer.Argument(metavar="CHANNEL", help="`default` governs every channel that has no policy.")
+]
+_LONGEST_VALUE = 60
+
+
+@policy.command("set", context_settings=keywords.OPEN_ENDED)
+def set_policy(
+    channel: Channel,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE | JSON] [--KEY VALUE]...", help="A whole policy, and any other keys."),
+    ] = None,
+    strategy: keywords.Strategy = None,
+    budget: keywords.Budget = None,
+    model: keywords.Model = None,
+    system: keywords.System = None,
+    audience: keywords.Audience = None,
+    summarizer: keywords.Summarizer = None,
+    unset: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="Give a key its default again. Repeatable.")
+    ] = None,
+    file: Annotated[str | None, typer.Option("--file", metavar="FILE", hidden=True)] = None,
+    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the history.")] = None,
+    encoding: session.Encoding = None,
+    as_json: session.Json = False,
+) -> None:
+    """Add a version of a channel's policy.
+
+    Options change the policy in force. A JSON or TOML file, or inline JSON, replaces it. The new version
+    holds from the next turn, in every process.
+
+    \b
+      foldlog policy set chat --strategy window --k 4
+      foldlog policy set chat --summarizer.model gpt-4o-mini
+      foldlog policy set email email.toml
+    """
+    named = {"strategy": strategy, "budget": budget, "model": model, "system": system}
+    sources, keys = keywords.split(words, **named, audience=audience, summarizer=summarizer)
+    sources += [file] if file else []
+    if channel.startswith(("-", "{")):
+        raise InvalidInput("Name the channel first, as in `foldlog policy set chat --budget 4000`.")
+    if len(sources) > 1:
+        raise InvalidInput(f"Give one policy, not {len(sources)}. Quote a value that has spaces.")
+    if not (sources or keys or unset):
+        raise InvalidInput("There is nothing to set. Give options such as --strategy, a file, or JSON.")
+    whole = keywords.load(sources[0], encoding) if sources else None
+    with session.open_log() as log:
+        old = log.policy(channel)
+        wanted = keywords.changed(old.policy if whole is None else whole, keys, unset or ())
+        _announce(old, log.set_policy(channel, wanted, note=note), as_json)
+
+
+@policy.command()
+def show(
+    channel: Annotated[str | None, typer.Argument(metavar="[CHANNEL]", help="Default: all of them.")] = None,
+    version: Annotated[int | None, typer.Option(metavar="N", help="An earlier version.")] = None,
+    as_json: session.Json = False,
+) -> None:
+    """Show the policy that governs a channel, or list all."""
+    if channel is None and version is not None:
+        raise InvalidInput("--version needs a channel, as in `foldlog policy show chat --version 1`.")
+    with session.open_log() as log:
+        found = log.policies() if channel is None else log.policy(channel, version)
+    if as_json:
+        output.json(found)
+    elif not isinstance(found, list):
+        _show_one(str(channel), found)
+    elif not output.table(
+        ["Channel", ">Version", "Set", "By", "Policy*"],
+        ((one.channel, one.version, one.created_at, one.actor, _brief(one)) for one in found),
+    ):
+        output.note("No policy is set, so every channel has the built-in one: `foldlog policy show default`.")
+
+
+@policy.command()
+def history(channel: Channel, as_json: session.Json = False) -> None:
+    """List a channel's versions, with who changed what."""
+    with session.open_log() as log:
+        versions = log.policy_history(channel)
+    if as_json:
+        output.json(versions)
+        return
+    if not versions:
+        output.note(f"The channel {channel!r} has never had a policy of its own.")
+    for version in versions:
+        output.line(Styled(f"Version {version.version}", "bold"), "  ", Styled(_signature(version), "dim"))
+        if version.note:
+            output.paragraph(version.note, "  ")
+        _show_changes(version)
+
+
+@policy.command()
+def rollback(
+    channel: Channel,
+    version: Annotated[
+        int | None, typer.Argument(metavar="[VERSION]", help="Default: the one before the newest.")
+    ] = None,
+    as_json: session.Json = False,
+) -> None:
+    """Put an earlier version back in force, as a new one."""
+    with session.open_log() as log:
+        _announce(log.policy(channel), log.rollback_policy(channel, version), as_json)
+
+
+def _announce(old: PolicyVersion, new: PolicyVersion, as_json: bool) -> None:
+    if as_json:
+        output.json(new)
+    elif (old.channel, old.version) == (new.channel, new.version):
+        output.line(Styled(new.channel, "bold"), f" stays at version {new.version}: nothing changed.")
+    else:
+        output.line(Styled(new.channel, "bold"), f" is now at version {new.version}.")
+        _show_changes(new)
+
+
+def _show_changes(version: PolicyVersion) -> None:
+    for key, (old, new) in version.changes.items():
+        before = "" if old is None else f"{_spell(old)} → "
+        output.paragraph(f"{key}: {before}{'(default)' if new is None else _spell(new)}", "  ")
+
+
+def _show_one(channel: str, version: PolicyVersion) -> None:
+    from foldlog.projections.rules import Rules
+
+    rules = Rules(version.channel, version.version, version.policy)
+    if not version.version:
+        source = "the built-in policy"
+    else:
+        source = f"version {version.version}" + ("" if version.channel == channel else " of `default`")
+    output.line(Styled(channel, "bold"), f"  {source}  ", Styled(_signature(version), "dim"))
+    defaults = rules.policy.model_dump(exclude_defaults=False) | rules.strategy.model_dump()
+    defaults |= {"budget": rules.budget, "summarizer": rules.policy.summarizer.name}
+    output.fields(
+        {
+            f"  {key}": _spell(version.policy[key], None)
+            if version.policy.get(key) is not None
+            else Styled(f"{_spell(value)} (default)", "dim")
+            for key, value in defaults.items()
+            if value is not None
+        }
+    )
+
+
+def _signature(version: PolicyVersion) -> str:
+    return output.show(version.created_at) + (f" by {version.actor}" if version.actor else "")
+
+
+def _brief(version: PolicyVersion) -> str:
+    keys = dict(version.policy)
+    rest = sorted(keys.keys() - {"strategy"}, key=lambda key: (key == "system", key))
+    return ", ".join([keys.get("strategy", "auto"), *(f"{key} {_spell(keys[key])}" for key in rest)])
+
+
+def _spell(value: object, limit: int | None = _LONGEST_VALUE) -> str:
+    import json
+
+    if isinstance(value, dict) and value.keys() == {"name"}:
+        value = value["name"]
+    if not isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False)
+    if limit is None:
+        return value
+    flat = " ".join(value.split())
+    return flat if len(flat) <= limit else flat[: limit - 1] + "…"

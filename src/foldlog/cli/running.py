@@ -1,0 +1,150 @@
+"""Commands that run the store: its schema, its workers and its embedded processes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from foldlog.cli import output, session
+from foldlog.cli.output import Styled
+
+if TYPE_CHECKING:
+    from foldlog.workers.status import Failure, Status
+
+app = typer.Typer()
+
+
+@app.command()
+def worker(
+    concurrency: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="How many jobs run at once. Default: 8.")
+    ] = None,
+) -> None:
+    """Run a Celery worker that folds and rebuilds.
+
+    It serves every tenant, and works until SIGTERM or Ctrl-C, which let running jobs finish.
+    """
+    from foldlog.workers.run import run_worker
+
+    with session.open_log() as log:
+        run_worker(log.db.url, log.broker_url, concurrency)
+
+
+@app.command()
+def migrate() -> None:
+    """Create the schema, or bring it up to date."""
+    from foldlog.store.schema import REVISION
+
+    with session.open_log() as log:
+        log.migrate()
+        output.line(f"The database {log.db.address} is at schema {REVISION}.")
+
+
+@app.command()
+def rebuild(
+    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this ticket.")] = None,
+    channel: Annotated[str | None, typer.Option(metavar="NAME", help="Only this channel's tickets.")] = None,
+    paid: Annotated[
+        bool, typer.Option("--paid", help="Also call a paid summariser for summaries that are missing.")
+    ] = False,
+    wait: Annotated[bool, typer.Option(help="Do the work here and now, or leave it to the workers.")] = True,
+    as_json: session.Json = False,
+) -> None:
+    """Drop views and build them again from the log.
+
+    Prompts are served throughout, and stored summaries are reused.
+    """
+    with session.open_log() as log:
+        if id is not None:
+            log.conversation(id).info()
+        tickets = log.rebuild(channel=channel, ticket=id, paid=paid, wait=wait)
+        failures = log.failures() if wait else []
+    if as_json:
+        output.json({"tickets": tickets, "failures": failures})
+    else:
+        output.line(
+            "Rebuilt " if wait else "Asked the workers to rebuild ", output.count(tickets, "ticket"), "."
+        )
+    if failures:
+        output.note(f"Error: {output.count(len(failures), 'job')} failed. `foldlog status` says why.")
+        raise typer.Exit(1)
+
+
+@app.command()
+def status(as_json: session.Json = False) -> None:
+    """Show the store, its workers and the work that is due.
+
+    An embedded store that is stopped stays stopped.
+    """
+    import foldlog
+    from foldlog import embedded
+
+    url = session.options.database_url
+    store: dict[str, Any] = {"embedded": url is None, "running": True, "tenant": session.options.tenant}
+    if url is None:
+        state = embedded.state()
+        store |= {"running": state.running, "created": state.created, "home": state.home}
+        if not state.running:
+            (output.json if as_json else _show_stopped)(store)
+            return
+        url = state.url
+    with foldlog.connect(url, session.options.tenant) as log:
+        store["database"] = log.db.address
+        queue, failures = log.status(), log.failures()
+    if as_json:
+        output.json(store | queue.model_dump() | {"failures": failures})
+    else:
+        _show_running(store, queue, failures)
+
+
+@app.command()
+def retry(
+    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this ticket's.")] = None,
+    as_json: session.Json = False,
+) -> None:
+    """Make failed jobs due again."""
+    with session.open_log() as log:
+        jobs = log.retry(id)
+    if as_json:
+        output.json({"jobs": jobs})
+    else:
+        output.line(f"Made {output.count(jobs, 'job')} due again.")
+
+
+@app.command(cls=session.Standalone)
+def stop() -> None:
+    """End the embedded store's processes. Its data stays."""
+    from foldlog import embedded
+
+    output.line("Stopped the embedded store." if embedded.stop() else "The embedded store is not running.")
+
+
+def _show_stopped(store: dict[str, Any]) -> None:
+    state = "stopped" if store["created"] else "not created yet"
+    output.fields({"Store": f"embedded, in {store['home']}", "State": f"{state}; it starts when it is used"})
+
+
+def _show_running(store: dict[str, Any], queue: Status, failures: list[Failure]) -> None:
+    absent = "none yet; one is starting" if store["embedded"] else "none; start one with `foldlog worker`"
+    jobs = (
+        f"{queue.due:,} due, {queue.running:,} running, {queue.retrying:,} retrying, {queue.failed:,} failed"
+    )
+    output.fields(
+        {
+            "Store": f"embedded, in {store['home']}" if store["embedded"] else store["database"],
+            "Tenant": store["tenant"],
+            "Workers": Styled(queue.workers, "green") if queue.workers else Styled(absent, "yellow"),
+            "Jobs": Styled(jobs, "red" if queue.failed else ""),
+            "Lag": f"{queue.lag_seconds:,.1f} s" if queue.due + queue.running else "none",
+            "Paused until": queue.paused_until,
+        }
+    )
+    for failure in failures:
+        outlook = f"next at {output.show(failure.retry_at)}" if failure.retry_at else "see `foldlog retry`"
+        output.line()
+        output.line(
+            Styled(failure.ticket or "(no ticket)", "bold"),
+            f"  {failure.kind}, {output.count(failure.attempts, 'attempt')}; {outlook}",
+        )
+        output.paragraph(failure.error, "  ")

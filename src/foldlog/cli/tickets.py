@@ -1,0 +1,135 @@
+"""Commands that read tickets: `list`, `history` and `preview`."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime, time
+from enum import StrEnum
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from foldlog.cli import keywords, output, session
+from foldlog.store.errors import InvalidInput
+
+app = typer.Typer()
+
+
+class Format(StrEnum):
+    openai = "openai"
+    responses = "responses"
+    anthropic = "anthropic"
+
+
+class Audience(StrEnum):
+    customer = "customer"
+    internal = "internal"
+
+
+@app.command("list")
+def list_tickets(
+    channel: Annotated[str | None, typer.Option(metavar="NAME", help="Only this channel's.")] = None,
+    customer: Annotated[str | None, typer.Option(metavar="ID", help="Only this customer's.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=0, max=2**31, metavar="N", help="At most this many.")
+    ] = None,
+    as_json: session.Json = False,
+) -> None:
+    """List tickets, the most recently active first."""
+    with session.open_log() as log:
+        tickets = islice(log.tickets(channel=channel, customer=customer), limit)
+        if as_json:
+            output.json(tickets)
+            return
+        columns = ["Ticket", "Channel", ">Messages", ">Tokens", "Last active", "Customer*"]
+        rows = ((t.id, t.channel, t.messages, t.tokens, t.updated_at, t.customer) for t in tickets)
+        if not output.table(columns, rows):
+            filtered = channel is not None or customer is not None or limit == 0
+            output.note("No ticket matches." if filtered else "No tickets yet. See `foldlog import --help`.")
+
+
+@app.command()
+def history(
+    id: session.TicketId,
+    until: Annotated[
+        str | None,
+        typer.Option("--until", "--as-of", metavar="SEQ|TIME", help="The ticket as it was stored by then."),
+    ] = None,
+    after: Annotated[int, typer.Option(metavar="SEQ", help="Skip the events up to this one.")] = 0,
+    kind: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only message, summary, prompt... Repeatable.")
+    ] = None,
+    audience: Annotated[
+        Audience, typer.Option(help="`customer` hides what is internal.")
+    ] = Audience.internal,
+    as_json: session.Json = False,
+) -> None:
+    """Show everything that a ticket's log holds.
+
+    A time is ISO 8601, such as 2026-04-03T14:30, and local unless it names a zone. A date means its end.
+    """
+    from foldlog.cli import transcript
+
+    bound = None if until is None else _moment(until)
+    with session.open_log() as log:
+        ticket = log.conversation(id)
+        info = ticket.info()
+        events = ticket.history(after=after, until=bound, kinds=kind or None, audience=audience.value)
+        if as_json:
+            output.json(events)
+        else:
+            transcript.show_history(info, events)
+
+
+@app.command(context_settings=keywords.OPEN_ENDED)
+def preview(
+    id: session.TicketId,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[--KEY VALUE]...", help="Any other policy keys, such as --k 2."),
+    ] = None,
+    message: Annotated[
+        str | None,
+        typer.Option("--message", "-m", metavar="TEXT", help="As if the customer wrote this next."),
+    ] = None,
+    strategy: keywords.Strategy = None,
+    budget: keywords.Budget = None,
+    model: keywords.Model = None,
+    system: keywords.System = None,
+    audience: keywords.Audience = None,
+    summarizer: keywords.Summarizer = None,
+    channel: Annotated[str | None, typer.Option(metavar="NAME", help="Borrow this channel's policy.")] = None,
+    format: Annotated[Format | None, typer.Option(help="Print JSON, in this provider's format.")] = None,
+    as_json: session.Json = False,
+) -> None:
+    """Show the prompt that a ticket would send.
+
+    Options try a change to the policy. Nothing is written, and no summariser is called.
+    """
+    from foldlog.cli import transcript
+
+    named = {"strategy": strategy, "budget": budget, "model": model, "system": system}
+    stray, keys = keywords.split(words, **named, audience=audience, summarizer=summarizer)
+    if stray:
+        raise InvalidInput(f"Did not expect {stray[0]!r}. Give a new message with --message.")
+    new = [] if message is None else [{"role": "user", "content": message}]
+    with session.open_log() as log:
+        ticket = log.conversation(id)
+        own = ticket.info().channel
+        base = log.policy(channel or own).policy
+        changes = keywords.changed(base, keys).to_dict() if keys else base
+        prompt = ticket.preview(*new, channel=channel, **({} if changes == base else changes))
+    if as_json or format:
+        output.json(transcript.as_data(prompt, (format or Format.openai).value))
+    else:
+        transcript.show_prompt(prompt)
+
+
+def _moment(text: str) -> int | datetime:
+    if text.isdecimal() and len(text) <= 10:
+        return int(text)
+    try:
+        moment = datetime.fromisoformat(text)
+        return (datetime.combine(moment, time.max) if len(text) <= 10 else moment).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise InvalidInput(f"{text!r} is no seq or time. Write 12, 2026-04-03 or 2026-04-03T14:30.") from None

@@ -1,0 +1,140 @@
+"""A ticket's events, and a prompt, laid out for reading."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from foldlog.cli import output
+from foldlog.cli.output import Styled
+
+if TYPE_CHECKING:
+    from foldlog.projections.prompt import Omission, Prompt
+    from foldlog.store.events import Event
+    from foldlog.store.listing import TicketInfo
+    from foldlog.store.messages import Format, Json, Message
+
+_SPEAKERS = {"user": ("customer", "cyan"), "assistant": ("agent", "green"), "tool": ("tool", "blue")}
+_LABEL = 9
+_MOST_RANGES = 8
+
+
+def show_history(info: TicketInfo, events: Iterable[Event]) -> None:
+    about = [info.channel, info.customer, output.count(info.messages, "message")]
+    about.append(output.count(info.tokens, "token"))
+    output.line(Styled(info.id, "bold"), "  ", ", ".join(filter(None, about)))
+    digits, day = len(str(info.seq)), None
+    for event in events:
+        time = (event.source_at or event.recorded_at).astimezone()
+        if day != (day := time.date()):
+            output.line()
+            output.line(Styled(f"{day:%A}, {day}", "dim"))
+        label, text = _describe(event)
+        _entry(f"{event.seq:>{digits}}  {time:%H:%M}  ", label, text)
+
+
+def show_prompt(prompt: Prompt) -> None:
+    from foldlog.store.formats import parse
+
+    rules = prompt.rules
+    for item in prompt.to_openai():
+        style = _SPEAKERS.get(item["role"], ("", "yellow"))[1]
+        _entry("", Styled(item["role"], style), _text(parse(item)))
+    source = "on trial" if rules.version is None else f"{rules.channel}, version {rules.version}"
+    zones = ", ".join(f"{zone} {tokens:,}" for zone, tokens in prompt.zones.items())
+    output.line()
+    output.fields(
+        {
+            "Policy": f"{rules.policy.strategy} for {prompt.model} ({'built in' if rules.version == 0 else source})",
+            "Tokens": Styled(f"{prompt.tokens:,} of {rules.budget:,}", "bold"),
+            "Parts": zones or None,
+            "Omitted": _omissions(prompt.omitted) or "nothing",
+            "Recalled": ", ".join(dict.fromkeys(str(one.seq) for one in prompt.recalled)) or None,
+        }
+    )
+
+
+def as_data(prompt: Prompt, format: Format = "openai") -> Json:
+    if format == "anthropic":
+        body = prompt.to_anthropic()
+    else:
+        body = {"messages": prompt.to_openai() if format == "openai" else prompt.to_responses()}
+    return body | {"tokens": prompt.tokens, "omitted": prompt.omitted}
+
+
+def _entry(lead: str, label: Styled, text: object) -> None:
+    """Text hangs beside its label, so that no line of it can pass for an entry."""
+    gap = " " * max(_LABEL - len(label.text), 0) + "  "
+    indent = len(lead) + len(label.text) + len(gap)
+    style = text.style if isinstance(text, Styled) else ""
+    first, *rest = output.wrap(output.show(text), max(output.width() - indent, 20))
+    output.line(Styled(lead, "dim"), label, gap, Styled(first, style))
+    for piece in rest:
+        output.line(" " * indent if piece else "", Styled(piece, style))
+
+
+def _describe(event: Event) -> tuple[Styled, object]:
+    from foldlog.store.formats import parse
+
+    private = "(internal) " if event.audience == "internal" else ""
+    if event.kind == "message":
+        speaker, style = _SPEAKERS.get(event.role or "", (event.role or "message", "yellow"))
+        text = "[erased]" if event.erased else _text(parse(event.data))
+        return Styled(speaker, "yellow" if private else style), private + text
+    label = Styled("condensed" if event.kind == "condensation" else event.kind, "dim")
+    return label, Styled("[erased]" if event.erased else _remark(event, private), "dim")
+
+
+def _remark(event: Event, private: str) -> str:
+    import json
+
+    data: Any = event.data
+    match event.kind:
+        case "prompt":
+            return (
+                f"{private}{output.count(data['lines'], 'message')}, {output.count(data['tokens'], 'token')}"
+            )
+        case "summary":
+            writer = data.get("model") or data.get("summarizer")
+            return f"{private}of {_span(event.ref, event.through)}, by {writer}:\n{data['text']}"
+        case "condensation":
+            return f"{private}document {event.ref}:\n{data['text']}"
+        case "document":
+            return f"{private}{data['name']}, {len(data['text']):,} characters"
+        case "pin":
+            return f"{private}{data['text']}"
+        case "retraction":
+            return f"of {_span(event.ref, event.through)}" + (f": {data['reason']}" if data["reason"] else "")
+        case "channel":
+            return f"moved from {data['from']} to {data['to']}"
+        case "tools":
+            return output.count(len(data), "definition")
+    return json.dumps(data, ensure_ascii=False)
+
+
+def _text(message: Message) -> str:
+    from foldlog.store.messages import Media, Opaque, Reasoning, Result
+
+    parts = [one for part in message.parts for one in (part.parts if isinstance(part, Result) else [part])]
+    marks = [
+        f"[{part.kind if isinstance(part, Media) else part.native.data.get('type', 'reasoning')}]"
+        for part in parts
+        if isinstance(part, Media | Reasoning | Opaque)
+    ]
+    return "\n".join(filter(None, [message.text, " ".join(marks)])) or "[blank]"
+
+
+def _omissions(omitted: Iterable[Omission]) -> str:
+    by_reason: dict[str, list[str]] = {}
+    for one in omitted:
+        reason = f"{one.reason} ({one.detail})" if one.detail else one.reason
+        by_reason.setdefault(reason, []).append(_span(one.first, one.last))
+    return "\n".join(
+        f"{reason}: {', '.join(spans[:_MOST_RANGES])}"
+        + (f" and {len(spans) - _MOST_RANGES} more" if len(spans) > _MOST_RANGES else "")
+        for reason, spans in by_reason.items()
+    )
+
+
+def _span(first: int | None, last: int | None) -> str:
+    return str(first) if last in (first, None) else f"{first}-{last}"

@@ -1,0 +1,94 @@
+"""The facts that a prompt should still hold: given as probes, or found in the ticket."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from foldlog.files import AnyPath, open_text
+from foldlog.projections.facts import identifiers
+from foldlog.store.errors import InvalidInput
+from foldlog.store.messages import Message, Text
+
+_EXAMPLE = '{"ticket": "t-1", "question": "Which order was it?", "expect": "ORD-4411"}'
+_EDGE = re.compile(r"[0-9a-z]{2}")
+
+
+class Probe(BaseModel):
+    """Words that a prompt must hold: the ticket's last, or the one that `question` would then get.
+
+    Without `ticket`, it applies to every ticket in which the words were said.
+    """
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True
+    )
+
+    expect: str = Field(min_length=1, validation_alias=AliasChoices("expect", "answer"))
+    question: str | None = None
+    ticket: str | None = None
+
+    @field_validator("question", "ticket")
+    @classmethod
+    def _blank_is_absent(cls, text: str | None) -> str | None:
+        return text or None
+
+
+def as_probe(given: Probe | Mapping[str, Any] | str, place: str = "A probe") -> Probe:
+    try:
+        return Probe.model_validate({"expect": given} if isinstance(given, str) else given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        field = "".join(f"`{part}`: " for part in fault["loc"][:1])
+        raise InvalidInput(f"{place}: {field}{fault['msg']}. Write it like {_EXAMPLE}.", "probes") from None
+
+
+def read_probes(path: AnyPath, encoding: str | None = None) -> list[Probe]:
+    """From JSON objects, in an array or one to a line; or from plain text with a fact on each line."""
+    from foldlog.importers.jsonstream import records
+
+    with open_text(path, encoding) as file:
+        start = file.tell()
+        is_json = file.read(4096).lstrip().startswith(("{", "["))
+        file.seek(start)
+        if is_json:
+            probes = [as_probe(record.data, record.place) for record in records(file, str(path))]
+        else:
+            probes = [as_probe(line) for line in file if line.strip()]
+    if not probes:
+        raise InvalidInput(f"{path} holds no probes. Write one a line, like {_EXAMPLE}.", "probes")
+    return probes
+
+
+def facts_in(ticket: str, said: Iterable[Message], probes: Sequence[Probe] | None) -> dict[Probe, Probe]:
+    """This ticket's facts, each with the probe that it came from. Without probes, its identifiers."""
+    if probes is None:
+        # Tools return identifiers by the hundred that nobody goes on to use.
+        prose = (
+            part.text for one in said if one.role != "system" for part in one.parts if isinstance(part, Text)
+        )
+        spelled = {fold(value): value for text in prose for value in identifiers(text)}
+        return {(fact := Probe(expect=value, ticket=ticket)): fact for value in spelled.values()}
+    wanted = {probe: fold(probe.expect) for probe in probes if probe.ticket in (None, ticket)}
+    found: set[Probe] = set()
+    for message in said:
+        text = fold(message.text)
+        found.update(probe for probe, words in wanted.items() if holds(text, words))
+    return {probe.model_copy(update={"ticket": ticket}): probe for probe in wanted if probe in found}
+
+
+def fold(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
+
+
+def holds(text: str, words: str) -> bool:
+    """Whether folded text has the words whole: order 4411 is not in order 44110."""
+    at = text.find(words)
+    while at >= 0:
+        end = at + len(words)
+        if not (at and _EDGE.match(text, at - 1)) and not _EDGE.match(text, end - 1):
+            return True
+        at = text.find(words, at + 1)
+    return False

@@ -1,0 +1,145 @@
+"""One ticket played again under one policy, by the code that builds live prompts.
+
+Stored events keep their seqs, so that digests and recall read the real log, as far as the turn has reached.
+What the replay adds (prompts and summaries) exists only in its view.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from foldlog.projections.build import build
+from foldlog.projections.prompt import Prompt
+from foldlog.projections.rules import Rules
+from foldlog.projections.sources import Sources
+from foldlog.projections.tokens import count_text
+from foldlog.projections.view import Offer, View
+from foldlog.store import payload, read
+from foldlog.store.database import Database
+from foldlog.store.errors import OverBudget, Unavailable
+from foldlog.store.events import Row, may_see
+from foldlog.store.heads import Head
+from foldlog.store.tables import events
+from foldlog.workers.fold import TICKET, Fold
+from foldlog.workers.queue import Retry
+from foldlog.workers.refresh import _due as due_folds
+from foldlog.workers.summarizers import Summary, Usage, estimate, summarize
+
+_KINDS = ("message", "pin", "document", "prompt")
+_SALT = b"replay"
+
+
+class Replay:
+    def __init__(self, db: Database, conn: Connection, head: Head, rules: Rules, rehearse: bool) -> None:
+        """With `rehearse`, the summariser is only estimated."""
+        self.usage = Usage()
+        self._db, self._conn, self._rules = db, conn, rules
+        # With no customer, recall stays out of other tickets, which hold what was said later.
+        self._head = replace(head, seq=0, customer=None, reset=min(head.reset, 1))
+        self._last = head.seq
+        self._summarize = estimate if rehearse else summarize
+        self._summary: Summary | None = None
+        self._own_seqs = count(-1, -1)
+        self._offer = Offer()
+        self._cache: dict[str, Any] = {}
+        taken_back = select(events.c.ref, events.c.through).where(
+            events.c.conversation == head.id, read.is_kind(events, "retraction")
+        )
+        self._view = View(rules, retracted=tuple((first, last) for first, last in conn.execute(taken_back)))
+
+    def turns(self) -> Iterator[Prompt | OverBudget]:
+        """The prompt before each of the agent's answers, and one for a question that still awaits its own."""
+        awaited = False
+        wanted = events.c.kind.in_(_KINDS), events.c.seq <= self._last
+        for row in read.rows(self._conn, self._head.id, *wanted):
+            seen = row.payload is not None and may_see(self._rules.audience, row.audience)
+            seen = seen and not self._view.is_retracted(row.seq)
+            if row.kind == "prompt":
+                if seen and row.audience == self._rules.audience:
+                    self._take_offer(row)
+                continue
+            role = row.label if seen and row.kind == "message" else None
+            if role == "assistant" and awaited:
+                yield self._turn(row.seq)
+            awaited = role in ("user", "tool") or (awaited and role != "assistant")
+            self._view = self._view.advance([row])
+            self._head = replace(self._head, seq=row.seq)
+            if role == "assistant" or row.kind == "document":
+                self._fold()
+        if awaited:
+            yield self._turn(self._last + 1)
+
+    def ask(self, question: str | None) -> Prompt | OverBudget:
+        """Once all is played: the prompt as the ticket stands, or with one more question."""
+        if question is None:
+            return self._build(self._view)
+        text = payload.dump({"role": "user", "content": question})
+        asked = Row(self._last + 2, "message", self._rules.audience, "user", None, None, None, _SALT, text)
+        return self._build(self._view.advance([asked]))
+
+    def _turn(self, seq: int) -> Prompt | OverBudget:
+        """The record shares its answer's seq: all that counts is its place among the questions."""
+        prompt = self._build(self._view)
+        if isinstance(prompt, Prompt):
+            row = Row(seq, "prompt", self._rules.audience, self._rules.label, None, None, None, _SALT, "")
+            self._take_aside(row, prompt.record)
+        return prompt
+
+    def _build(self, view: View) -> Prompt | OverBudget:
+        try:
+            return build(
+                self._head.name, view, self._offer, Sources(self._db, self._conn, self._head, self._cache)
+            )
+        except OverBudget as error:
+            return error
+
+    def _take_offer(self, prompt: Row) -> None:
+        """Later prompts get the tools and instructions that this recorded one was given."""
+        record = payload.decode(prompt.payload or "{}")
+        logged = {entry.seq for entry in self._view.opening}
+        seqs = {record.get("tools"), *record.get("opening", ())} - logged - {None}
+        if seqs == {part.seq for part in self._offer if part}:
+            return
+        rows = read.rows_at(self._conn, self._head.id, seqs).values()
+        kinds = {row.kind for row in rows if row.salt and may_see(self._rules.audience, row.audience)}
+        for row in rows:
+            if row.kind in ("tools", "instructions"):
+                self._take_aside(row)
+        self._offer = Offer(
+            self._view.tools[-1] if "tools" in kinds else None,
+            self._view.instructions[-1] if "instructions" in kinds else None,
+        )
+
+    def _fold(self) -> None:
+        """As if workers always caught up before the next turn."""
+        tried = set()
+        while due := [fold for fold in due_folds(self._head, self._view) if fold.start not in tried]:
+            tried.add(due[0].start)
+            self._run(due[0])
+
+    def _run(self, fold: Fold) -> None:
+        previous = self._summary if fold.subject == TICKET else None
+        try:
+            summary = self._summarize(previous, fold.messages(self._conn), fold.recipe)
+        except Retry as error:
+            raise Unavailable(f"The summarizer failed, so the comparison stopped. {error.reason}") from None
+        self.usage += summary.usage
+        data = {"text": summary.text}
+        if fold.subject == TICKET:
+            self._summary = summary
+        else:
+            document = read.row_at(self._conn, self._head.id, fold.subject)
+            data["name"] = payload.decode(document.payload or "{}").get("name")
+        place = fold.recipe.key, fold.first, fold.through, count_text(summary.text)
+        self._take_aside(
+            Row(next(self._own_seqs), fold.kind, self._rules.audience, *place, _SALT, payload.dump(data))
+        )
+
+    def _take_aside(self, row: Row, parsed: object = None) -> None:
+        """Take in an event without moving the view's place in the log."""
+        view = self._view.advance([row], {row.seq: parsed})
+        view.seq = self._view.seq
+        self._view = view

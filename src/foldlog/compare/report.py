@@ -1,0 +1,48 @@
+"""What a comparison found."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from foldlog.compare.probes import Probe
+from foldlog.workers.summarizers import Usage
+
+
+class Result(BaseModel):
+    """One policy, over all the tickets. Costs are US dollars for input, and None if no price is known."""
+
+    name: str
+    policy: dict[str, Any]
+    model: str
+    budget: int
+    prompts: int = 0
+    refused: int = 0
+    """The turns at which no prompt could be built. They add nothing to tokens or costs."""
+    error: str | None = None
+    """Why the first of them was refused."""
+    peak_tokens: int = 0
+    total_tokens: int = 0
+    cached_tokens: int = 0
+    """How many of those the provider would read from a warm cache."""
+    continued: int = 0
+    """The prompts that begin with the one before, up to its last question."""
+    cost: float | None = None
+    cached_cost: float | None = None
+    summarizer: Usage = Usage()
+    estimated: bool = False
+    """A paid model was not called, so its usage is an upper estimate and the rest is approximate."""
+    facts: int = 0
+    facts_kept: int = 0
+    lost: list[Probe] = []
+    curve: list[int | None] = []
+    """The tokens of each prompt of the longest ticket; None where it was refused."""
+
+
+class Report(BaseModel):
+    tickets: list[str]
+    longest: str
+    results: list[Result]
+    notes: list[str] = []
+
+    def __getitem__(self, name: str) -> Result:
+        return {result.name: result for result in self.results}[name]

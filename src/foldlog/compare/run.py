@@ -1,0 +1,215 @@
+"""The comparison: each ticket under each policy, added up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Connection
+
+from foldlog.compare.caches import Cache
+from foldlog.compare.probes import Probe, as_probe, facts_in, fold, holds
+from foldlog.compare.replay import Replay
+from foldlog.compare.report import Report, Result
+from foldlog.projections import strategies
+from foldlog.projections.policy import Policy
+from foldlog.projections.prompt import Prompt
+from foldlog.projections.recall.settings import RecallSettings, RemoteModel
+from foldlog.projections.rules import Rules
+from foldlog.projections.tokens import prices, window
+from foldlog.store import heads, listing, payload, read
+from foldlog.store.errors import InvalidInput, NotFound
+from foldlog.store.events import Audience, check_number
+from foldlog.store.formats import parse
+from foldlog.store.heads import Head
+from foldlog.store.messages import Message, say
+from foldlog.store.names import check_name
+from foldlog.store.tables import events
+
+if TYPE_CHECKING:
+    from foldlog.client.base import LogBase
+
+AnyPolicy = Policy | Mapping[str, Any]
+LIMIT = 20
+
+
+def compare(
+    log: LogBase,
+    policies: Mapping[str, AnyPolicy] | Iterable[AnyPolicy],
+    *,
+    tickets: Iterable[str] | None = None,
+    channel: str | None = None,
+    limit: int = LIMIT,
+    probes: Iterable[Probe | Mapping[str, Any] | str] | None = None,
+    paid: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Report:
+    """Replay tickets turn by turn under each policy. Nothing is written.
+
+    The tickets are those named here, else those that all the probes name, else the `limit` most recently
+    active, of one `channel` if given. Unless `paid` is set, no paid model is called, and the report says
+    what its calls would cost. `progress` is told how many tickets are done, and of how many.
+    """
+    trials = _trials(policies, paid)
+    asked = None if probes is None else [as_probe(one) for one in _several(probes)]
+    if tickets is None and channel is None and asked and all(probe.ticket for probe in asked):
+        tickets = [str(probe.ticket) for probe in asked]
+    chosen = _choose(log, tickets, channel, limit)
+    longest = max(chosen, key=lambda head: head.messages)
+    matched: set[Probe] = set()
+    for done, head in enumerate(chosen, 1):
+        with log.db.connect() as conn:
+            audiences = {rules.audience for rules, _ in trials}
+            facts = {one: facts_in(head.name, _said(conn, head, one, asked), asked) for one in audiences}
+            for rules, result in trials:
+                replay = Replay(log.db, conn, head, rules, rehearse=not paid and rules.policy.summarizer.paid)
+                curve = _play(replay, rules, result)
+                result.curve = curve if head is longest else result.curve
+                result.summarizer += replay.usage
+                result.estimated |= not paid and rules.policy.summarizer.paid and replay.usage.calls > 0
+                _examine(replay, facts[rules.audience], result)
+                matched.update(facts[rules.audience].values())
+        if progress:
+            progress(done, len(chosen))
+    results = [result for _, result in trials]
+    notes = [*_caveats(trials, paid), *_unmatched(asked, matched)]
+    return Report(tickets=[head.name for head in chosen], longest=longest.name, results=results, notes=notes)
+
+
+def candidates(base: AnyPolicy) -> dict[str, Policy]:
+    """`base` under every strategy, at its budget. `full` gets the model's window, to show what the rest save."""
+    policy = Policy.parse(base)
+    budget = Rules.trial(policy).budget
+    names = dict.fromkeys([*strategies.BUILTIN, *strategies.names()])
+    found = {name: policy.changed(strategy=name, budget=budget) for name in names}
+    return found | {"full": policy.changed(strategy="full", budget=max(window(policy.model) or 0, budget))}
+
+
+def calls_paid_model(policy: AnyPolicy) -> bool:
+    """Whether replaying under this policy could cost money."""
+    parsed = Policy.parse(policy)
+    return parsed.summarizer.paid or bool(_remote_keys(parsed))
+
+
+def _several(given: Iterable[Any]) -> list[Any]:
+    return [given] if isinstance(given, str | Mapping | Policy | Probe) else list(given)
+
+
+def _remote_keys(policy: Policy) -> list[str]:
+    strategy = policy.make_strategy()
+    return [key for key in ("embedder", "rewrite") if isinstance(getattr(strategy, key, None), RemoteModel)]
+
+
+def _trials(
+    policies: Mapping[str, AnyPolicy] | Iterable[AnyPolicy], paid: bool
+) -> list[tuple[Rules, Result]]:
+    if isinstance(policies, Mapping):
+        named = {check_name(name, "policy's name"): Policy.parse(one) for name, one in policies.items()}
+    else:
+        named = {}
+        for one in map(Policy.parse, _several(policies)):
+            names = (one.strategy if n == 1 else f"{one.strategy} ({n})" for n in range(1, len(named) + 2))
+            named[next(name for name in names if name not in named)] = one
+    if not named:
+        raise InvalidInput("There is nothing to compare. Pass at least one policy.", "policies")
+    trials = []
+    for name, policy in named.items():
+        rules = Rules.trial(policy if paid else policy.changed(**dict.fromkeys(_remote_keys(policy))))
+        rules.check()
+        result = Result(name=name, policy=policy.to_dict(), model=rules.model, budget=rules.budget)
+        result.estimated = not paid and bool(_remote_keys(policy))
+        trials.append((rules, result))
+    return trials
+
+
+def _choose(log: LogBase, tickets: Iterable[str] | None, channel: str | None, limit: int) -> list[Head]:
+    channel = None if channel is None else check_name(channel, "channel")
+    if tickets is None:
+        listed = (
+            info.id for info in listing.tickets(log.db, log.tenant, channel, None, None) if info.messages
+        )
+        tickets = islice(listed, check_number(limit, "limit"))
+    names = dict.fromkeys(check_name(name, "ticket id") for name in _several(tickets))
+    if not names:
+        where = "" if channel is None else f" on the channel {channel!r}"
+        raise NotFound(f"There are no tickets{where} to compare on. See `foldlog list` and `foldlog import`.")
+    with log.db.connect() as conn:
+        return [heads.get(conn, log.tenant, name) for name in names]
+
+
+def _said(
+    conn: Connection, head: Head, audience: Audience, probes: Sequence[Probe] | None
+) -> Iterator[Message]:
+    kinds = ["message"] if probes is None else ["message", "pin", "document"]
+    for row in read.rows(
+        conn, head.id, events.c.kind.in_(kinds), events.c.seq <= head.seq, read.visible(audience)
+    ):
+        data = payload.decode(row.payload or "")
+        yield parse(data) if row.kind == "message" else say("user", data["text"])
+
+
+def _play(replay: Replay, rules: Rules, result: Result) -> list[int | None]:
+    cache, price = Cache(rules.model), prices(rules.model)
+    curve: list[int | None] = []
+    for prompt in replay.turns():
+        if not isinstance(prompt, Prompt):
+            result.refused += 1
+            result.error = result.error or str(prompt)
+            curve.append(None)
+            continue
+        tokens, use = prompt.tokens, cache.send(prompt)
+        curve.append(tokens)
+        result.prompts += 1
+        result.peak_tokens = max(result.peak_tokens, tokens)
+        result.total_tokens += tokens
+        result.cached_tokens += use.read
+        result.continued += use.continues
+        if price:
+            plain = tokens - use.read - use.written
+            billed = use.read * price.cached_read + use.written * price.cache_write + plain * price.input
+            result.cost = (result.cost or 0) + tokens * price.input
+            result.cached_cost = (result.cached_cost or 0) + billed
+    return curve
+
+
+def _examine(replay: Replay, facts: Iterable[Probe], result: Result) -> None:
+    question: object = object()
+    text = ""
+    for fact in facts:
+        if question != (question := fact.question):
+            prompt = replay.ask(fact.question)
+            items = prompt.to_openai() if isinstance(prompt, Prompt) else []
+            text = fold("\n".join(parse(item).text for item in items))
+            # A question that gives its own answer away proves nothing.
+            text = "".join(text.rsplit(fold(fact.question), 1)) if fact.question else text
+        result.facts += 1
+        if holds(text, fold(fact.expect)):
+            result.facts_kept += 1
+        else:
+            result.lost.append(fact)
+
+
+def _caveats(trials: Sequence[tuple[Rules, Result]], paid: bool) -> Iterator[str]:
+    for rules, result in trials:
+        if result.refused:
+            turns = f"{result.refused:,} of {result.refused + result.prompts:,} turns"
+            yield f"{result.name} built no prompt at {turns}, which its figures leave out. {result.error}"
+        if result.estimated:
+            yield f"{result.name} called no paid model, so its figures are estimates."
+        if isinstance(rules.strategy, RecallSettings) and rules.strategy.scope == "customer":
+            yield f"{result.name} recalled from each ticket alone: the customer's others hold what came later."
+        if isinstance(rules.strategy, RecallSettings) and rules.strategy.embedder:
+            yield f"{result.name} used only the embeddings that workers have already stored."
+    for model in dict.fromkeys(rules.model for rules, _ in trials if not rules.counter.exact):
+        yield f"The tokenizer of {model} is not public, so its tokens and costs include a safety margin."
+    for model in dict.fromkeys(rules.model for rules, _ in trials if prices(rules.model) is None):
+        yield f"No price is known for {model}."
+
+
+def _unmatched(probes: Sequence[Probe] | None, matched: set[Probe]) -> Iterator[str]:
+    if missing := [probe for probe in dict.fromkeys(probes or ()) if probe not in matched]:
+        yield (
+            f"{len(missing):,} of {len(set(probes or ())):,} probes are not counted, because no compared ticket "
+            f"holds their words. The first is {missing[0].expect[:80]!r}."
+        )

@@ -1,0 +1,31 @@
+"""A result as a row of text, the same in a terminal and on a page."""
+
+from math import floor, log10
+
+from foldlog.compare.report import Result
+
+COLUMNS = ("Policy", "Budget", "Peak", "Total", "Cost", "Cached", "Calls", "Summaries", "Facts")
+LEGEND = (
+    "Peak and Total are prompt tokens. Cost is their list price, and Cached the same with the provider's "
+    "cache warm. Calls and Summaries are the summariser's calls and their cost. Facts are those that a "
+    "ticket's prompt still holds at its end."
+)
+
+
+def cells(result: Result) -> tuple[str, ...]:
+    about = "~" if result.estimated else ""
+    return (
+        result.name + (" (fails)" if result.refused else ""),
+        *(f"{tokens:,}" for tokens in (result.budget, result.peak_tokens, result.total_tokens)),
+        *(dollars(cost) if result.prompts else "-" for cost in (result.cost, result.cached_cost)),
+        f"{result.summarizer.calls:,}",
+        about + dollars(result.summarizer.cost),
+        f"{about}{result.facts_kept:,}/{result.facts:,}" if result.facts else "-",
+    )
+
+
+def dollars(cost: float | None) -> str:
+    """To the cent, or to three figures if that says more."""
+    if not cost:
+        return "?" if cost is None else "$0"
+    return f"${cost:,.{min(max(2 - floor(log10(cost)), 2), 5)}f}"
