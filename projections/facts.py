@@ -19,14 +19,17 @@ class Fact(NamedTuple):
         """The same for `$1,200.00` and `1200 dollars`, or for `ORD-17` and `ord 17`."""
         text = self.text.casefold()
         if self.kind == "amount":
-            return _NOT_DIGIT.sub("", _NO_CENTS.sub("", text))
+            cents = _CENTS.search(text)
+            whole = _NOT_DIGIT.sub("", text[: cents.start()] if cents else text)
+            return f"{whole}.{cents[1] if cents else '':0<2}"
         if self.kind == "date":
-            return " ".join(sorted(part[:3] if part.isalpha() else part for part in _DATE_PART.findall(text)))
+            parts = [part[:3] if part.isalpha() else part for part in _DATE_PART.findall(text)]
+            return " ".join(parts if all(map(str.isdigit, parts)) else sorted(parts))
         return _NOT_WORD.sub("", text)
 
 
-_NOT_DIGIT = re.compile(r"[^\d.]")
-_NO_CENTS = re.compile(r"[.,]00(?!\d)")
+_NOT_DIGIT = re.compile(r"\D")
+_CENTS = re.compile(r"[.,](\d\d?)(?![\d.,]*\d)")
 _NOT_WORD = re.compile(r"[\W_]")
 _DATE_PART = re.compile(r"[1-9]\d*|\b[^\W\d]{3,}")
 
@@ -69,7 +72,8 @@ _FROM_LETTER = {
     "amount": rf"(?:{_CURRENCY}) ?{_NUMBER}{_EDGE}",
     "date": rf"(?=[JFMASONDjfmasond]){_MONTH}\.? (?:(?:the )?{_DAY}{_EDGE}{_YEAR}|(?:19|20)\d\d{_EDGE})",
     "address": r"[A-ZÄÖÜ][^\W\d]{2,24} ?(?i:stra(?:ß|ss)e|str\.|weg|platz|gasse|allee|straat|gatan) \d{1,4}"
-    r"|(?:Calle|Avenida|Rua|Via|Rue)(?: [^\W\d]{1,20}){1,4},? \d{1,4}|P\.? ?O\.? Box \d{1,6}",
+    r"|(?:Calle|Avenida|Rua|Via|Rue)(?: [^\W\d]{1,20}){1,4},? \d{1,4}|P\.? ?O\.? Box \d{1,6}"
+    r"|[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}\b",
 }
 _EMAIL = r"[A-Za-z0-9][\w.+-]{0,63}+@[\w-]{1,63}+(?:\.[A-Za-z0-9-]{1,63}+){1,5}"
 _CODE = (
@@ -151,4 +155,6 @@ def _kind_of_code(code: str, text: str, start: int) -> str | None:
     if _DECIMAL.fullmatch(code):
         long = len(code) >= 5 and code.isdigit()
         return "identifier" if long or (len(code) >= 3 and is_labelled(text, start)) else "number"
-    return "identifier" if len(code) >= 5 or (len(code) >= 3 and is_labelled(text, start)) else "number"
+    # Not "utf-8" or "32-bit".
+    distinctive = len(code) >= 5 and (code.isupper() or len(_DIGIT.findall(code)) >= 3)
+    return "identifier" if distinctive or (len(code) >= 3 and is_labelled(text, start)) else "number"

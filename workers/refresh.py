@@ -30,7 +30,7 @@ def refresh(db: Database, job: Job) -> None:
         head, view = _fold_all(head, view, partial(_extract, db), partial(_load, db, job, job.target))
     with db.connect() as conn:
         loading.save(conn, head, view)
-        due = _due(head, view)
+        due = due_folds(head, view)
         pieces.tidy(conn, head.id, job.target, summarizer, due)
         if due and (job.paid or not summarizer.paid):
             ask_for_fold(conn, job, job.target, summarizer)
@@ -57,7 +57,7 @@ def _load(db: Database, job: Job, channel: str) -> tuple[Head, View]:
         return head, loading.load(conn, head, rules_for(conn, job.tenant, channel))
 
 
-def _due(head: Head, view: View) -> list[Fold]:
+def due_folds(head: Head, view: View) -> list[Fold]:
     rules, parent = view.rules, view.summary
     due = []
     if rules.recipe and (through := fold_due(view)):
@@ -74,7 +74,7 @@ def _fold_all(
 ) -> tuple[Head, View]:
     """Run what is due, and what is due after that. A fold that is still due once run awaits its pieces."""
     tried: set[tuple[int, int, int]] = set()
-    while untried := [due for due in _due(head, view) if due.start not in tried]:
+    while untried := [due for due in due_folds(head, view) if due.start not in tried]:
         tried.add(untried[0].start)
         run(untried[0])
         head, view = reload()

@@ -14,7 +14,7 @@ from foldlog.store.messages import Call, Message
 
 SPEAKERS = {"user": "customer", "assistant": "agent", "tool": "tool", "system": "note"}
 DOCUMENT = "document"
-_AT_ONCE = 500
+_AT_ONCE = 120
 
 _VALUE_WEIGHTS = {
     "plan": 9.0,
@@ -25,7 +25,7 @@ _VALUE_WEIGHTS = {
     "amount": 6.5,
     "date": 6.0,
     "link": 4.0,
-    "quantity": 2.0,
+    "quantity": 3.0,
     "time": 1.5,
     "number": 1.0,
 }
@@ -33,20 +33,24 @@ _CUE_WEIGHTS = {
     "customer": {
         "correction": 3.0,
         "personal": 5.0,
+        "detail": 3.5,
         "promise": 1.0,
         "rule": 4.0,
         "request": 2.0,
         "when": 2.0,
     },
-    "agent": {"promise": 11.0, "outcome": 9.0, "correction": 1.0, "when": 3.0},
+    "agent": {"promise": 9.0, "outcome": 8.0, "detail": 1.0, "correction": 1.0, "when": 3.0},
     "note": {"promise": 4.0, "outcome": 4.0, "correction": 3.0, "rule": 3.0, "when": 2.0},
     "tool": {"outcome": 4.0},
-    DOCUMENT: {"rule": 4.0, "promise": 3.0, "outcome": 2.0, "when": 1.0},
+    DOCUMENT: {"detail": 2.0, "rule": 4.0, "promise": 3.0, "outcome": 2.0, "when": 1.0},
 }
-_TRUST = {"customer": 1.0, DOCUMENT: 1.0, "note": 0.7, "agent": 0.55, "tool": 0.45}
-_STATEMENTS = ("correction", "promise", "outcome", "personal", "rule")
+_TRUST = {"customer": 1.0, DOCUMENT: 1.0, "note": 0.7, "agent": 0.65, "tool": 0.45}
+_IF_VAGUE = {"correction": 0.0, "promise": 0.6, "outcome": 0.6, "request": 0.6}
+_EVENTS = ("correction", "promise", "outcome")
+_STATEMENTS = (*_EVENTS, "personal", "rule")
 
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm][ye]|[Ww]e|[Oo]ur|us|[Ii]ch|[Mm]eine?|[Jj]e|[Mm]on|[Mm]i)\b")
+_LASTING = re.compile("name|call|prefer|rather|allerg|live|hei(?:ß|ss)e|appelle|llamo|зовут|我叫")
 _YOURS = re.compile(r"\b(?:[Yy]our|[Tt]otal)\b")
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,20}")
 _UNPRINTABLE = re.compile(r"[\s\x00-\x1f\ud800-\udfff]+")
@@ -80,7 +84,7 @@ class Clause:
 
 
 def clauses(seq: int, message: Message, limit: int | None = None) -> Iterator[Clause]:
-    """A message's clauses. With a `limit`, only those in so many characters at its two ends."""
+    """A message's clauses. With a `limit`, only the first few in so many characters at its two ends."""
     text = message.text
     who = SPEAKERS[message.role]
     excerpts: list[Excerpt] = []
@@ -91,12 +95,13 @@ def clauses(seq: int, message: Message, limit: int | None = None) -> Iterator[Cl
         excerpts, stretches = calls(message, text, limit or len(text))
     for excerpt in excerpts:
         yield restore(seq, who, excerpt.text, "record", excerpt.weight, excerpt.start, excerpt.end)
+    ends = [(0, len(text))]
     if limit and len(text) > limit:
         head, tail = cut_before(text, 0, limit * 3 // 4), cut_before(text, 0, len(text) - limit // 4)
-        stretches = [
-            span for left, right in stretches for span in ((left, min(right, head)), (max(left, tail), right))
-        ]
-    yield from prose(seq, who, text, stretches)
+        ends = [(0, head), (tail, len(text))]
+    for start, end in ends:
+        within = [(max(left, start), min(right, end)) for left, right in stretches]
+        yield from islice(prose(seq, who, text, within), _AT_ONCE if limit else None)
 
 
 def prose(seq: int, who: str, text: str, stretches: list[Span]) -> Iterator[Clause]:
@@ -104,9 +109,10 @@ def prose(seq: int, who: str, text: str, stretches: list[Span]) -> Iterator[Clau
     few, steepness = (4, 0.25) if who == "customer" else (2, 0.4)
     while found := list(islice(weighed, _AT_ONCE)):
         # Thirty prices in one message are a list of options or a pasted table, not thirty facts.
-        crowds = Counter(clause.kind for clause in found)
-        for clause in found if who != DOCUMENT else ():
-            clause.weight *= min(1.0, few / crowds[clause.kind]) ** steepness
+        crowds = Counter(clause.forms for clause in found)
+        for clause in found:
+            if clause.facts and who != DOCUMENT:
+                clause.weight *= min(1.0, few / crowds[clause.forms]) ** steepness
         yield from found
 
 
@@ -127,37 +133,41 @@ def _weighed(seq: int, who: str, text: str, start: int, end: int) -> Iterator[Cl
 
 
 def _judge(who: str, text: str, facts: list[Fact], said: dict[str, str]) -> tuple[str, float]:
-    worth = {cue: weight for cue, weight in _CUE_WEIGHTS[who].items() if cue in said}
     values = sorted(((_value_weight(fact, text), fact.kind) for fact in facts), reverse=True)
     kind = values[0][1] if values and values[0][1] not in MINOR else "remark"
     named = _NAME.search(text) is not None
-    if not (values or named or "when" in said):
-        # "Actually" and "I will" are common in chatter; with nothing concrete they say less.
-        worth = {cue: weight * (0.9 if cue in ("personal", "rule") else 0.6) for cue, weight in worth.items()}
-        worth.pop("correction", None)
-        if "courtesy" in said:
-            worth.pop("promise", None)
+    own = who == "customer" and _FIRST_PERSON.search(text) is not None
+    asks = text.endswith(("?", "？"))
+
+    worth = {cue: weight for cue, weight in _CUE_WEIGHTS[who].items() if cue in said}
     if kind != "remark":
         worth.pop("request", None)
-    asks = text.endswith(("?", "？"))
+    elif not (values or named or "when" in said):
+        # "Actually" and "I will" are common in chatter; with nothing concrete they say less.
+        worth = {cue: weight * _IF_VAGUE.get(cue, 0.9) for cue, weight in worth.items()}
+        if "courtesy" in said:
+            worth.pop("promise", None)
+    if who == "customer" and kind == "remark" and not own:
+        # Pasted prose is full of "must" and "instead of". An instruction opens with them.
+        for cue in worth.keys() & {"rule", "correction"}:
+            worth[cue] *= 1 if text.lower().startswith(said[cue]) else 0.3
+
     statement = next((cue for cue in _STATEMENTS if worth.get(cue, 0) >= 3 and not asks), None)
-    if statement and (kind == "remark" or statement not in ("personal", "rule")):
+    if statement and (kind == "remark" or statement in _EVENTS):
         kind = statement
     elif kind == "remark" and "request" in worth:
         kind = "request"
 
-    weight = 1.0 + _mostly_first([value for value, _ in values]) + _mostly_first(list(worth.values())) + named
-    if who == "customer" and _FIRST_PERSON.search(text):
-        weight += 1.5
-    if kind == "promise" and "when" in said:
-        weight += 4.0
-    if who == "agent" and kind != "remark" and _YOURS.search(text):
-        weight += 2.0
+    weight = _mostly_first([value for value, _ in values]) + _mostly_first(list(worth.values()))
+    weight += (1.5 if who == "customer" else 1.0) + 1.5 * named + own
+    weight += 3.0 * (who == "customer" and _LASTING.search(said.get("personal", "")) is not None)
+    weight += 4.0 * (kind == "promise" and "when" in said)
+    weight += 2.0 * (who == "agent" and kind != "remark" and _YOURS.search(text) is not None)
     if asks:
         weight *= 0.8 if who == "customer" else 0.3
     polite = "courtesy" in said and (who != "customer" or (len(text) < 50 and kind == "remark"))
     if kind in ("remark", "request") and not values and (polite or (len(text) < 8 and text.isascii())):
-        weight *= 0.15
+        weight *= 0.1
     return kind, weight * _TRUST[who]
 
 

@@ -31,7 +31,7 @@ _PHRASES = {
     "personal": rf"""
         (?:my|our) (?:[\w'’-]{{1,20}} ){{1,4}}(?:is|are|was|ends|expires|renews)|call me|name['’]s|goes by
         |{_AM} (?:an?|the|on|from|in|based|using|running|allergic|called|vegan|vegetarian|deaf|blind|only)
-        |(?:{_AM}|this is) (?-i:[A-Z][a-z]+)|(?:is|are) (?:called|named)|prefer(?:s|red|ence)|allerg\w+
+        |(?:is|are) (?:called|named)|prefer(?:s|red|ence)|allerg\w+
         |(?:i|we) (?:really |only |also |usually |much )?(?:live|work|prefer|like|love|hate|own|use|run
         |speak|pay|paid|bought|ordered|signed up|moved|have (?:an?|two|three|\d+)|can['’]?t|cannot
         |don['’]t (?:want|like|eat|have|use))|(?:i|we)(?:['’]d| would) (?:rather|prefer)
@@ -68,11 +68,23 @@ def _any_of(phrases: dict[str, str]) -> str:
     return re.sub(r"\n +", "", "|".join(f"(?P<{name}>{pattern})" for name, pattern in phrases.items()))
 
 
-CUES = re.compile(rf"\b(?=\w)(?:{_any_of(_PHRASES)})\b", re.IGNORECASE)
+CUES = re.compile(rf"\b(?=\w)(?:{_any_of(_PHRASES)})\b")
+"""For text in lower case, which is several times faster than ignoring case."""
+# A thing and its value: "the provider is Okta", "time zone: Lisbon".
+_DETAIL = re.compile(
+    r"(?:\b(?:[Tt]he|[Hh]is|[Hh]er|[Tt]heir)(?: \w+){1,3} (?:is|are|was)|\b(?:named|called)|\w:)"
+    r"(?: [^\s,]+){1,3}(?<![?:])$"
+)
+_INTRODUCTION = re.compile(r"\b(?:I['’]m|I am|[Tt]his is) [A-Z][a-z]")
 _UNSPACED_CUES = re.compile(_any_of(_UNSPACED))
 
 
 def cues(text: str) -> dict[str, str]:
     """Each kind of cue in `text`, with the words that gave it."""
-    found = [*CUES.finditer(text), *([] if text.isascii() else _UNSPACED_CUES.finditer(text))]
-    return {str(match.lastgroup): match[0].casefold() for match in found}
+    found = [*CUES.finditer(text.lower()), *([] if text.isascii() else _UNSPACED_CUES.finditer(text))]
+    said = {str(match.lastgroup): match[0] for match in found}
+    if _INTRODUCTION.search(text):
+        said["personal"] = "name"
+    if _DETAIL.search(text, max(0, len(text) - 60)):
+        said["detail"] = "is"
+    return said

@@ -13,22 +13,24 @@ LINE_TOKENS = 8
 """What the label of a line, such as `[#12 customer]`, and its line break are allowed."""
 
 _READ_OF_EACH = 6_000
-_READ_IN_ALL = 150_000
-_KEPT_OF_EACH = 4
+# Work is reckoned in characters, and each clause is as much again as this many.
+_CLAUSE_WORK = 60
+_WORK_IN_ALL = 200_000
+_KEPT_OF_EACH = 6
 _LEAST_WEIGHT = 1.0
 _OPENING = 2.0
 
 
 class _Reading(NamedTuple):
     seq: int
-    length: int
+    work: int
     best: list[Clause]
 
 
 def provisional(messages: Sequence[tuple[int, Message]], tokens: int) -> list[tuple[int, int, int]]:
     """The best lines that fit in `tokens`, as (seq, start, end) into `Message.text`, in log order."""
     candidates: list[Clause] = []
-    unread = _READ_IN_ALL
+    spare = _WORK_IN_ALL
     # The customer's words first, from the oldest on: that is where a ticket's facts are.
     for seq, message in sorted(messages, key=lambda entry: entry[1].role != "user"):
         reading: _Reading | None = message.clauses
@@ -36,17 +38,11 @@ def provisional(messages: Sequence[tuple[int, Message]], tokens: int) -> list[tu
             # Kept on the message and nowhere else, so that erased text leaves memory with it.
             reading = message.clauses = _read(seq, message)
         candidates += reading.best
-        if (unread := unread - reading.length) <= 0:
+        if (spare := spare - reading.work) <= 0:
             break
     if not candidates:
         return []
-    echoes = Counter([clause.shape for clause in candidates])
-    first = candidates[0].seq
-    candidates.sort(
-        key=lambda clause: (
-            -clause.weight * (_OPENING if clause.seq == first else echoes[clause.shape] ** -0.5)
-        )
-    )
+    _rank(candidates, first=candidates[0].seq)
     by_seq = dict(messages)
 
     def cost(clause: Clause) -> int:
@@ -59,9 +55,21 @@ def provisional(messages: Sequence[tuple[int, Message]], tokens: int) -> list[tu
 
 def _read(seq: int, message: Message) -> _Reading:
     found = list(clauses(seq, message, _READ_OF_EACH))
-    echoes = Counter(clause.shape for clause in found)
-    for clause in found:
-        clause.weight /= echoes[clause.shape] ** 0.5
-    found.sort(key=lambda clause: -clause.weight)
-    best = [clause for clause in found[:_KEPT_OF_EACH] if clause.weight >= _LEAST_WEIGHT]
-    return _Reading(seq, min(len(message.text), _READ_OF_EACH), best)
+    work = min(len(message.text), _READ_OF_EACH) + _CLAUSE_WORK * len(found)
+    best = [clause for clause in found if clause.weight >= _LEAST_WEIGHT]
+    _rank(best)
+    return _Reading(seq, work, best[:_KEPT_OF_EACH])
+
+
+def _rank(found: list[Clause], first: int | None = None) -> None:
+    """Sort them best first. What is one of many alike is likely to be boilerplate."""
+    shapes = Counter([clause.shape for clause in found])
+    sorts = Counter(
+        {clause.shape: clause.forms if clause.facts else clause.kind for clause in found}.values()
+    )
+
+    def worth(clause: Clause) -> float:
+        alike = shapes[clause.shape] * (sorts[clause.forms if clause.facts else clause.kind] or 1)
+        return float(clause.weight * alike**-0.4 * (_OPENING if clause.seq == first else 1))
+
+    found.sort(key=worth, reverse=True)

@@ -14,8 +14,8 @@ _PAGE = 50_000
 
 _END = re.compile(r"[.!?…؟।][\"'”’)*]{0,3}(?=\s)|\](?= [A-Z])|[。！？\n\r\u2028\u2029]")
 _ABBREVIATION = re.compile(
-    r"(?:\b(?:Mrs?|Ms|Dr|St|Ave|Rd|Apt|Nr|Inc|Ltd|vs|approx|ext|ref|e\.g|i\.e|[ap]\.m|[A-Z]|P\.O"
-    r"|Jan|Feb|Mar|Apr|Aug|Sept?|Oct|Nov|Dec)|str|\b(?:am|den|zum|vom|bis) \d\d?)\.$|\b[Nn]o\. [\d#]$"
+    r"\b(?:(?:Mrs?|Ms|Dr|St|Ave|Rd|Apt|Nr|Inc|Ltd|vs|approx|ext|ref|e\.g|i\.e|[ap]\.m|[A-Z]|Jan|Feb|Mar|Apr"
+    r"|Aug|Sept?|Oct|Nov|Dec|\w+str|(?:am|den|zum|vom|bis) \d\d?)\..{2}|[Nn]o\. [\d#])$"
 )
 # "X, not Y" and "X, unless Y" would mislead if cut in two.
 _JOINT = re.compile(
@@ -30,7 +30,7 @@ _LEAD_IN = re.compile(
     re.IGNORECASE,
 )
 _CONTENT = re.compile(r"\S")
-_DENSE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]")
+_DENSE = re.compile("[^\x00-\u2fff]")  # Chinese, Japanese and Korean, where a character is about a token.
 
 
 def sentences(text: str, start: int = 0, end: int | None = None) -> Iterator[Span]:
@@ -38,7 +38,7 @@ def sentences(text: str, start: int = 0, end: int | None = None) -> Iterator[Spa
     end = len(text) if end is None else end
     for stop in _END.finditer(text, start, end):
         at = stop.end()
-        if stop[0] == "." and any(_ABBREVIATION.search(text, max(start, at - 10), to) for to in (at, at + 2)):
+        if stop[0] == "." and _ABBREVIATION.search(text, max(start, at - 16), min(at + 2, end)):
             continue
         yield from _stripped(text, start, at)
         start = at
@@ -85,13 +85,13 @@ def _clauses(text: str, start: int, end: int) -> Iterator[Span]:
 
 
 def _around_facts(text: str, start: int, end: int, longest: int) -> Iterator[Span]:
-    """Text with no punctuation to cut at gives its opening, and the words around each fact."""
+    """Text with no punctuation to cut at gives its two ends, and the words around each fact."""
     run = text[start:end]
     facts = find_facts(run)
     wanted = [(fact.start - longest // 3, fact.end + longest // 5) for fact in facts if fact.kind != "number"]
-    wanted += [(cue.start(), cue.end() + longest // 2) for cue in CUES.finditer(run)]
+    wanted += [(cue.start(), cue.end() + longest // 2) for cue in CUES.finditer(run.lower())]
     windows: list[list[int]] = []
-    for left, right in sorted([(0, longest // 2), *wanted]):
+    for left, right in sorted([(0, longest // 2), *wanted, (len(run) - longest // 2, len(run))]):
         if windows and left <= windows[-1][1] and right - windows[-1][0] <= longest:
             windows[-1][1] = max(right, windows[-1][1])
         else:

@@ -9,7 +9,7 @@ model_server.default = lambda request: "Anything." # once the script has run out
 import json
 import threading
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -56,6 +56,7 @@ class ModelServer:
     def __init__(self):
         self.requests = []
         self.default = "The customer asked for help, and the agent is looking into it."
+        self.embed = lambda text: [1.0, len(text)]
         self._script = deque()
         self._gates = []
         self._lock = threading.Lock()
@@ -114,12 +115,22 @@ def _completion(request, step):
     }
 
 
+def _embeddings(request, embed):
+    data = [
+        {"object": "embedding", "index": index, "embedding": embed(text)}
+        for index, text in enumerate(request.body["input"])
+    ]
+    return {"object": "list", "model": request.body["model"], "data": data[::-1]}  # `index` gives the order.
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request = Request(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
         step = self.server.model._next(request)
-        if self.path != "/v1/chat/completions":
+        if self.path == "/v1/embeddings":
+            step = replace(step, body=step.body or _embeddings(request, self.server.model.embed))
+        elif self.path != "/v1/chat/completions":
             step = Step(status=404, body={"error": {"message": f"No such path: {self.path}"}})
         if step.gate:
             step.gate.reached.set()

@@ -13,6 +13,7 @@ from foldlog.workers.summarizers.layout import BULLETS, bullets, clip, fill, lin
 from foldlog.workers.summarizers.ledger import Ledger, sources
 
 _FACTS_SHARE = 0.75
+_WEIGHTY = 2.5
 _PARAPHRASE = 0.7
 _BULLET = re.compile(r"^\s{0,8}(?:[-*•]|\d[.)])\s")
 
@@ -23,7 +24,7 @@ def check(reply: Reply, ledger: Ledger, recipe: Recipe) -> Summary:
     prose = _shaped(reply.text, recipe, recipe.tokens)
     missing = _missing(facts, prose)
     # Shortening the prose can lose further facts, which then need room too.
-    while (room := recipe.tokens - _needed(missing, recipe)) < count_text(prose):
+    while (room := recipe.tokens - _needed(missing, ledger, recipe)) < count_text(prose):
         prose = _shaped(prose, recipe, room)
         missing = _missing(facts, prose)
     joint = " " if recipe.style == "milestones" else "\n"
@@ -34,7 +35,9 @@ def check(reply: Reply, ledger: Ledger, recipe: Recipe) -> Summary:
     return Summary(text, reply.usage, seqs, sources(lost), ledger.memory(kept, text))
 
 
-def _needed(missing: list[Clause], recipe: Recipe) -> int:
+def _needed(missing: list[Clause], ledger: Ledger, recipe: Recipe) -> int:
+    """Lesser facts take only the room that the summariser left free."""
+    missing = [fact for fact in missing if ledger.score(fact) >= _WEIGHTY]
     wanted = count_text("\n".join(lines(missing))) + 2 * len(missing)
     return min(wanted, int(recipe.tokens * _FACTS_SHARE))
 

@@ -6,7 +6,7 @@ from foldlog.workers.summarizers.base import Summary, Usage
 from foldlog.workers.summarizers.layout import BULLETS, bullets, clip, fill, lines
 from foldlog.workers.summarizers.ledger import Ledger, sources
 
-_WORTH_SAYING = 0.7
+_WORTH_SAYING = 0.5
 _NOTHING = "(no text)"
 
 
@@ -14,8 +14,8 @@ def extract(ledger: Ledger, recipe: Recipe) -> Summary:
     ranked = ledger.ranked()
     current = [clause for clause in ranked if clause.kind != "superseded"]
     worthy = [clause for clause in current if ledger.score(clause) >= _WORTH_SAYING]
-    if len(worthy) < BULLETS:
-        worthy = current[:BULLETS]
+    if len(worthy) < (least := BULLETS if recipe.style == "milestones" else 1):
+        worthy = current[:least]
     write = _milestones if recipe.style == "milestones" else _running
     if recipe.style == "milestones":
         # Under a tight cap, one long clause would leave no room for the other two bullets.

@@ -15,7 +15,8 @@ _BATCH = 4000
 _RESERVE = 6  # Times the cap: what looks best early in a backlog may turn out to be boilerplate.
 _OPENING_CLAUSES = 3
 _SHORT_ANSWER = 50
-_FACT = 2.5
+_FACT_WEIGHT = 3.5
+_BOILERPLATE = 0.7
 _MOST_DROPPED = 200
 _ASSENT = re.compile(r"(?:yes|yeah|yep|no|nope|ok|okay|sure|that|this|thanks?|sounds|great|correct)\b", re.I)
 
@@ -86,7 +87,11 @@ class Ledger:
 
     def facts(self) -> list[Clause]:
         """What a desk runs on, best first, each thing once."""
-        facts = (clause for clause in self.ranked() if clause.is_fact and self.score(clause) >= _FACT)
+        facts = (
+            clause
+            for clause in self.ranked()
+            if clause.is_fact and clause.weight >= _FACT_WEIGHT and self.score(clause) >= _BOILERPLATE
+        )
         return choose(facts, self._tokens * _RESERVE, _size)
 
     def memory(self, kept: Iterable[Clause], text: str) -> dict[str, Any]:
@@ -98,7 +103,7 @@ class Ledger:
         return memory | ({"asked": _pack(self._asked, text)} if self._asked else {})
 
     def _rank(self, clause: Clause) -> tuple[float, int]:
-        return -self._scores[clause] / _size(clause) ** 0.25, -clause.seq
+        return -self._scores[clause] / _size(clause) ** 0.35, -clause.seq
 
     def _add(self, clause: Clause) -> None:
         self._new.append(clause)

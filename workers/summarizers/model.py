@@ -17,6 +17,8 @@ _WRAPPING = 200  # The fixed words of a request, and its chat template.
 _THINKING = 8000
 _NEVER_THINKS = re.compile(r"gpt-[34]|claude-3")
 _TAG = re.compile(r"<(?=/?\s{0,8}(?:summary_so_far|new_text))", re.IGNORECASE)
+# Some models repeat the request's tags, and some servers leave a model's thinking in its reply.
+_NOT_SUMMARY = re.compile(r"\A\s*+<think>.*?(?:</think>|\Z)|</?(?:summary(?:_so_far)?|new_text)>", re.DOTALL)
 
 INSTRUCTIONS = (
     "You keep the notes on a support ticket for whoever handles it next. Keep what the customer wants, what "
@@ -65,7 +67,7 @@ class ModelSummarizer(Summarizer):
         if finish != "stop":
             known = finish if finish in ("length", "content_filter", "tool_calls") else "an unknown reason"
             raise Retry(reason=f"The summarizer's reply stopped on {known}, so it was not used.")
-        text = text if isinstance(text, str) else ""
+        text = _NOT_SUMMARY.sub("", text) if isinstance(text, str) else ""
         billed: list[Any] = [
             getattr(completion.usage, f"{side}_tokens", None) for side in ("prompt", "completion")
         ]

@@ -41,7 +41,11 @@ class Wording:
         shape, *words = map(self._rarity, self._marks_of(clause.shape))
         form = max((self._rarity(_mark(form)) for form in clause.forms), default=None)
         rarest = sorted([*words, form] if form and clause.facts else words)[-2:] or [shape]
-        return shape * (0.1 + 0.9 * sum(rarest) / len(rarest)) * (1 if form is None else 0.5 + 0.5 * form)
+        return (
+            shape
+            * (0.08 + 0.92 * (sum(rarest) / len(rarest)) ** 2)
+            * (1 if form is None else 0.5 + 0.5 * form)
+        )
 
     def _rarity(self, mark: int) -> float:
         """Inverse document frequency, from 0 to 1. In a short ticket, a few repeats prove little."""
