@@ -1,0 +1,6 @@
+"""A desk to look at: sample tickets, a store that lasts as long as a `with`, and the tour of `foldlog demo`."""
+
+from foldlog.demo.desk import fill
+from foldlog.demo.scratch import scratch_store
+
+__all__ = ["fill", "scratch_store"]

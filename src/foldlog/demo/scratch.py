@@ -1,0 +1,46 @@
+"""A temporary store, apart from whatever the user has set up."""
+
+import io
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr
+from pathlib import Path
+
+from foldlog import embedded
+
+
+@contextmanager
+def scratch_store() -> Iterator[str]:
+    """Start PostgreSQL and a worker in a new folder, and give the URL. All of it is gone afterwards.
+
+    Meanwhile the process's FOLDLOG_ settings name this store, so that no hint goes to the user's broker.
+    """
+    with ExitStack() as stack:
+        # Under root the server has another account, which can't enter a private TMPDIR.
+        folder = Path(tempfile.mkdtemp(prefix="foldlog-demo-", dir="/tmp" if os.geteuid() == 0 else None))
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        home = folder / "home"
+        folder.chmod(0o711)
+        # If this process is killed, the supervisor soon ends the rest.
+        settings = {"HOME": str(home), "DATABASE_URL": "", "BROKER_URL": "", "IDLE_SECONDS": "3"}
+        for name, value in settings.items():
+            stack.enter_context(_setting(f"FOLDLOG_{name}", value))
+        stack.callback(embedded.stop, home)
+        with redirect_stderr(io.StringIO()):  # Its warning about a forgotten URL doesn't apply.
+            running = embedded.start(home)
+        stack.callback(running.close)
+        yield running.url
+
+
+@contextmanager
+def _setting(name: str, value: str) -> Iterator[None]:
+    before = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        del os.environ[name]
+        if before is not None:
+            os.environ[name] = before
