@@ -85,7 +85,8 @@ def load(conn: Connection, head: Head, audience: Audience, stamp: Stamp) -> Corp
     starts = []
     for ticket in tickets:
         starts.append(sum(len(part.passages) for part in parts))
-        parts += _segments(conn, ticket, audience, stored)
+        found = list(_segments(conn, ticket, audience, stored))
+        parts += found if ticket.id == head.id else [_without_instructions(ix.concatenate(found))]
     return Corpus(stamp, ix.EMPTY.extended(ix.concatenate(parts)), tuple(starts), head.seq)
 
 
@@ -93,6 +94,15 @@ def caught_up(conn: Connection, head: Head, audience: Audience, corpus: Corpus) 
     for page in scan(conn, head.id, audience, corpus.through, head.seq):
         corpus = corpus.extended(page, page[-1].seq)
     return replace(corpus, through=max(corpus.through, head.seq))
+
+
+def _without_instructions(segment: Segment) -> Segment:
+    """The system text that opens another ticket was for that ticket's model."""
+    spoken = segment.passages[:, ix.SPEAKER] != ix.SPEAKERS.index("system")
+    begun = np.logical_or.accumulate(
+        spoken & (segment.passages[:, ix.SPEAKER] != ix.SPEAKERS.index("document"))
+    )
+    return segment.keep(spoken | begun)
 
 
 def _segments(

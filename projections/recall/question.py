@@ -11,10 +11,14 @@ from foldlog.projections.recall.terms import terms
 
 _ENDS = 1000  # Of a long text only this many characters from each end are read: that is where people ask.
 _SHORT = 3  # A question with more terms than this stands alone.
+_SHORT_UNSPACED = 12  # The same in characters, for scripts in which each of them gives terms.
 _FOLLOW_UP, _ASIDE = 0.6, 0.15  # The weight of the turns before, for a follow-up and for any other question.
 _FADING = 0.8
 
-_CONTINUES = re.compile(r"\W*(?:and|but|so|also|what about|how about)\b", re.IGNORECASE)
+_CONTINUES = re.compile(
+    r"\W*(?:(?:and|but|so|also|what about|how about|und|et|y|e|en|och|[аи]|그럼)\s|那|还有|では|じゃあ|それ)",
+    re.IGNORECASE,
+)
 _WHEN = re.compile(r"\b(?:when|how long|(?:what|which) (?:day|date|time|month|year))\b", re.IGNORECASE)
 _NUMBER = re.compile(r"\b(?:how (?:much|many)|number|code|reference|amount|price|id)\b", re.IGNORECASE)
 _MODAL_MAY = re.compile(r"\bmay\b|\bMay (?:I|we)\b")
@@ -45,11 +49,12 @@ def question(text: str, earlier: Sequence[str] = ()) -> Question:
     text = ends(text)
     words = terms(text)
     own = tuple(dict.fromkeys(content(words)))
-    refers_back = bool(_CONTINUES.match(text)) or not english.BACK_REFERENCE.isdisjoint(words)
-    follows_up = not own or (len(own) <= _SHORT and refers_back)
+    short = len(own) <= _SHORT or len(text) <= _SHORT_UNSPACED
+    continues, refers_back = bool(_CONTINUES.match(text)), not english.BACK_REFERENCE.isdisjoint(words)
+    follows_up = not own or (short and (continues or refers_back)) or (continues and len(own) <= 2 * _SHORT)
     before = tuple(map(ends, earlier))
     borrowed: dict[str, float] = {}
-    if len(own) <= _SHORT or refers_back:
+    if short or continues or refers_back:
         for distance, message in enumerate(reversed(before)):
             weight = (_FOLLOW_UP if follows_up else _ASIDE) * _FADING**distance
             borrowed = dict.fromkeys(content(terms(message)), weight) | borrowed

@@ -5,12 +5,13 @@ In conversation the answer often lacks the question's words, which stand in the 
 taken three times: over the passage, over its neighbours, and over the whole stretch of talk.
 """
 
+import math
 from datetime import date
 
 import numpy as np
 
 from foldlog.projections.recall import index as ix
-from foldlog.projections.recall.index import Floats, Ints, Table
+from foldlog.projections.recall.index import Floats, Ints, Mask, Table
 from foldlog.projections.recall.matching import Matches
 from foldlog.projections.recall.question import Question
 
@@ -20,6 +21,7 @@ WEIGHTS = {
     "neighbours": (3.0, 2.2),
     "stretch": (4.0, 2.9),
     "answer": (1.5, 0.7),
+    "latest": (1.0, 1.0),
     "speaker": (2.4, 2.4),
     "novel": (0.8, 0.8),
     "unheard": (2.2, 2.0),
@@ -27,7 +29,7 @@ WEIGHTS = {
     "personal": (0.2, 0.1),
     "time": (1.8, 1.8),
     "number": (1.0, 1.0),
-    "month": (1.5, 1.5),
+    "month": (2.5, 2.5),
     "correction": (0.4, 0.4),
     "recency": (0.1, 0.1),
     "meaning": (0.0, 1.0),
@@ -41,7 +43,10 @@ _LEAD = 6
 _NEIGHBOURS = np.array([0.3, 0.2, 1, 0.6, 0.4], np.float32)
 _STRETCH = np.concatenate([0.7 ** np.arange(_LEAD, 0, -1), 0.9 ** np.arange(25)]).astype(np.float32)
 _BLOCK = 16
-_CLEARLY_SIMILAR = 1.5  # Standard deviations above the mean.
+_TELLING = 0.5  # Of the weight of a word that occurs once.
+_STRONG = 0.6  # Of the best match.
+# Past this many standard deviations above the mean, more similarity counts for less.
+_CLEARLY_SIMILAR, _BEYOND = 1.5, 0.4
 _EPOCH = date(1970, 1, 1).toordinal()
 
 
@@ -85,10 +90,13 @@ def signals(
     grid[:, len(positions)] = 0
     grid[-1, : len(positions)] = rows[:, ix.WORDS] + 1
 
+    # The best match is scaled to 1, unless even the question's rarest word is common.
+    trust = min(1.0, float(matches.weights.max(initial=0)) / (_TELLING * math.log1p(len(passages))))
+
     def bm25(windows: Floats) -> Floats:
         counts, lengths = windows[:-1, : len(positions)], windows[-1, : len(positions)]
         damping = lengths * (_K1 * _B * len(lengths) / lengths.sum()) + _K1 * (1 - _B)
-        return _relative(_sum(matches.weights, counts / (counts + damping)))
+        return _relative(_sum(matches.weights, counts / (counts + damping))) * trust
 
     traits = rows[:, ix.TRAITS]
 
@@ -101,6 +109,7 @@ def signals(
         "neighbours": bm25(_windows(grid, _NEIGHBOURS, 2)),
         "stretch": bm25(_windows(grid, _STRETCH, _LEAD)),
         "answer": _after(words * asks),
+        "latest": _last(words * (1 - asks) > _STRONG * trust),
         "novel": np.log1p(rows[:, ix.NOVEL], dtype=np.float32),
         "unheard": (rows[:, ix.UNHEARD] / (rows[:, ix.WORDS] + 2)).astype(np.float32),
         "asks": asks,
@@ -120,7 +129,7 @@ def signals(
     if similarity is not None:
         similar = np.nan_to_num(similarity[positions])
         stretch = _windows(np.maximum(similar, 0) ** 2, _STRETCH, _LEAD)
-        found["meaning"] = np.minimum(similar, _CLEARLY_SIMILAR + 0.1 * (similar - _CLEARLY_SIMILAR))
+        found["meaning"] = np.minimum(similar, _CLEARLY_SIMILAR + _BEYOND * (similar - _CLEARLY_SIMILAR))
         found["meaning of the question before"] = _after(similar * asks)
         found["meaning of the stretch"] = stretch / (stretch.std() + 1e-6)
     return found
@@ -144,6 +153,13 @@ def _sum(weights: Floats, rows: Floats) -> Floats:
 def _relative(values: Floats) -> Floats:
     best = float(values.max())
     return values / best if best > 0 else np.zeros_like(values)
+
+
+def _last(mask: Mask) -> Floats:
+    """Of several statements on one subject, the last is likeliest to hold."""
+    marked = np.zeros(len(mask), np.float32)
+    marked[np.flatnonzero(mask)[-1:]] = 1
+    return marked
 
 
 def _after(values: Floats) -> Floats:

@@ -1,9 +1,9 @@
 """The policy keys that steer recall."""
 
 import hashlib
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from foldlog.projections.endpoints import Endpoint
 
@@ -32,6 +32,16 @@ class RecallSettings(BaseModel):
 
     rewrite: RemoteModel | None = None
     """A chat model that turns a follow-up into a question that stands alone."""
+
+    @field_validator("embedder", mode="before")
+    @classmethod
+    def _one_or_the_other(cls, given: Any) -> Any:
+        """Pydantic would report the faults of both alternatives."""
+        if isinstance(given, dict):
+            return RemoteModel.model_validate(given)
+        if given is None or given == "local" or isinstance(given, RemoteModel):
+            return given
+        raise ValueError('it must be "local", or an endpoint such as {"model": "text-embedding-3-small"}')
 
 
 def embedder_key(embedder: Literal["local"] | RemoteModel) -> str:

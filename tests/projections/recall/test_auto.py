@@ -1,0 +1,66 @@
+"""Recalled passages leave the rest of a prompt as steady as it was."""
+
+import json
+
+import pytest
+
+from tests.projections.recall.desk import bury, references, small_talk, text_of
+from tests.talk import agent, calls, result, user
+
+TOOLS = [{"type": "function", "function": {"name": "look_up", "parameters": {"type": "object"}}}]
+GATE = "The keypad at my gate takes the code 5509."
+
+
+def tool_round(number, text):
+    return calls(f"c{number}"), result(f"c{number}", text)
+
+
+@pytest.mark.parametrize("workers", [True, False])
+def test_most_prompts_begin_with_the_one_before_up_to_its_question(log, workers):
+    log.set_policy("default", {"strategy": "auto", "budget": 2000})
+    ticket, talk = log.conversation("t"), list(small_talk(110))
+    previous, continued = None, []
+    for question, answer in zip(talk[::2], talk[1::2], strict=True):
+        prompt = ticket.prompt(question)
+        messages = prompt.to_openai()
+        if prompt.recalled:
+            continued.append(messages[: len(previous) - 1] == previous[:-1])
+        assert messages[0] == talk[0]
+        previous = messages
+        ticket.append(answer, reply_to=prompt)
+        if workers:
+            log.catch_up()
+    assert len(continued) > 60 and sum(continued) >= 0.8 * len(continued)
+
+
+@pytest.mark.parametrize("strategy", ["recall", "auto"])
+def test_a_tool_loop_keeps_its_passages_until_they_must_give_way(log, strategy):
+    log.set_policy("default", {"strategy": strategy, "budget": 1500})
+    ticket, _ = bury(log, user(GATE))
+    previous = ticket.prompt(user("What was my gate's code?"), tools=TOOLS)
+    for number in range(3):
+        prompt = ticket.prompt(*tool_round(number, "The lamp is in the depot."), tools=TOOLS)
+        assert prompt.to_openai()[:-2] == previous.to_openai()
+        previous = prompt
+
+    crowded = ticket.prompt(*tool_round(3, "parcel " * 400), tools=TOOLS)
+    assert set(references(crowded)) < set(references(previous))
+    assert GATE in text_of(crowded) and crowded.tokens <= 1500
+
+
+def test_a_masked_result_can_be_recalled(log):
+    log.set_policy("default", {"strategy": "auto", "budget": 1500})
+    rows = [{"parcel": 1000 + n, "state": "shipped"} for n in range(300)]
+    rows[150]["state"] = "impounded by customs"
+    ticket = log.conversation("t")
+    ticket.append(user("List my parcels."), *tool_round(0, json.dumps(rows)), agent("Here."), *small_talk(3))
+    prompt = ticket.prompt(user("Which one was impounded?"))
+    assert [omission.reason for omission in prompt.omitted] == ["masked"]
+    assert json.dumps(rows[150]) in prompt.to_openai()[-1]["content"]
+
+
+def test_while_everything_fits_nothing_is_recalled_or_indexed(log):
+    ticket, _ = bury(log, user(GATE), turns=10)
+    ticket.attach("note", "Short enough to send.")
+    prompt = ticket.prompt(user("What was my gate's code?"))
+    assert not prompt.recalled and not prompt.omitted and log.catch_up() == 0
