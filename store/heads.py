@@ -10,6 +10,7 @@ from sqlalchemy import Connection, select
 from sqlalchemy.dialects.postgresql import insert
 
 from foldlog.store import parties, tenants
+from foldlog.store.aliases import alias
 from foldlog.store.database import run
 from foldlog.store.errors import NotFound
 from foldlog.store.ids import new_id
@@ -77,7 +78,10 @@ def by_id(conn: Connection, conversation: int) -> Head:
 
 def ensure(conn: Connection, tenant: str, name: str, channel: str | None, customer: str | None) -> Head:
     """The ticket's head, ready for writes. `channel` and `customer` apply only if this creates it."""
-    while (head := find(conn, tenant, name)) is None or head.epoch is None:
+    while (
+        not (head := find(conn, tenant, name) or find(conn, tenant, alias(tenant, name)))
+        or head.epoch is None
+    ):
         tenants.prepare(conn, tenant)
         if head is None:
             head = blank(tenant, name, channel, parties.ensure(conn, tenant, customer))

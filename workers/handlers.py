@@ -10,4 +10,6 @@ HANDLERS = {
 # Each is `chore(db)`, with the seconds between its runs. Several workers may run one at once.
 CHORES: dict[str, float] = {
     "foldlog.workers.queue:revive": 60,
+    "foldlog.projections.erasure.requests:apply_retention": 3600,
+    "foldlog.projections.search.index:catch_up": 2,
 }

@@ -15,6 +15,7 @@ class Settings(BaseSettings):
     broker_url: str | None = None
     home: Path | None = None
     postgres_bin: Path | None = None
+    mask_cards: bool = False
     idle_seconds: float = Field(default=180, gt=0)
 
     def __init__(self) -> None:

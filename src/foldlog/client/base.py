@@ -1,8 +1,10 @@
 """What a log and a ticket hold. Each area of the client adds its methods to these."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from copy import copy
 from datetime import datetime
+from itertools import islice
 from typing import Self, TypeVar
 
 from sqlalchemy import Connection
@@ -11,6 +13,7 @@ from foldlog.projections.commit import Address
 from foldlog.projections.tickets import Tickets
 from foldlog.projections.turns import Origin
 from foldlog.store import heads
+from foldlog.store.aliases import alias
 from foldlog.store.database import Database
 from foldlog.store.errors import InvalidInput
 from foldlog.store.events import check_time
@@ -51,6 +54,22 @@ class LogBase:
 
         return self.db.offload(apart)
 
+    def _streamed(self, work: Callable[[Database], Generator[T, None, None]]) -> Iterator[T]:
+        """As `_at_length`, for work that gives its results as it goes."""
+        if not self.db.engine.dialect.is_async:
+            yield from work(self.db)
+            return
+        db = Database(self.db.url)
+        with closing(db), closing(work(db)) as items:
+            while step := self.db.offload(lambda: list(islice(items, 1))):
+                yield step[0]
+
+    def _ticket(self, conn: Connection, id: str) -> Head | None:
+        return heads.find(conn, self.tenant, id) or heads.find(conn, self.tenant, alias(self.tenant, id))
+
+    def _existing(self, conn: Connection, id: str) -> Head:
+        return self._ticket(conn, check_name(id, "ticket id")) or heads.get(conn, self.tenant, id)
+
 
 class TicketBase:
     def __init__(self, log: LogBase, id: str, channel: str | None, customer: str | None) -> None:
@@ -68,7 +87,7 @@ class TicketBase:
         return f"<Ticket {self.id!r}>"
 
     def _find(self, conn: Connection) -> Head | None:
-        if head := heads.find(conn, self._log.tenant, self.id):
+        if head := self._log._ticket(conn, self.id):
             self._address.check(head)
         return head
 

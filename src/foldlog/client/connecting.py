@@ -14,6 +14,7 @@ from foldlog.settings import Settings
 from foldlog.store.database import Database
 from foldlog.store.errors import InvalidInput
 from foldlog.store.names import check_name
+from foldlog.store.redaction import cards
 from foldlog.workers.hints import Hints
 
 if TYPE_CHECKING:
@@ -21,23 +22,34 @@ if TYPE_CHECKING:
 
 
 def connect(
-    url: str | URL | Engine | None = None, tenant: str = "default", *, actor: str | None = None
+    url: str | URL | Engine | None = None,
+    tenant: str = "default",
+    *,
+    actor: str | None = None,
+    mask_cards: bool | None = None,
 ) -> Log:
     """Open the store at `url`, else at FOLDLOG_DATABASE_URL, else the embedded one in FOLDLOG_HOME.
 
     `url` may be the application's own engine. `actor` is recorded on all that this log writes.
+    `mask_cards` masks card numbers before they are first written; by default FOLDLOG_MASK_CARDS decides.
     """
-    return _open(url, tenant, actor, asynchronous=False)
+    return _open(url, tenant, actor, mask_cards, asynchronous=False)
 
 
 def connect_async(
-    url: str | URL | AsyncEngine | None = None, tenant: str = "default", *, actor: str | None = None
+    url: str | URL | AsyncEngine | None = None,
+    tenant: str = "default",
+    *,
+    actor: str | None = None,
+    mask_cards: bool | None = None,
 ) -> AsyncLog:
     """As `connect`, for asyncio."""
-    return AsyncLog(_open(getattr(url, "sync_engine", url), tenant, actor, asynchronous=True))
+    return AsyncLog(_open(getattr(url, "sync_engine", url), tenant, actor, mask_cards, asynchronous=True))
 
 
-def _open(target: object, tenant: str, actor: str | None, *, asynchronous: bool) -> Log:
+def _open(
+    target: object, tenant: str, actor: str | None, mask_cards: bool | None, *, asynchronous: bool
+) -> Log:
     check_name(tenant, "tenant")
     settings = Settings()
     closers: list[Callable[[], None]] = []
@@ -57,4 +69,6 @@ def _open(target: object, tenant: str, actor: str | None, *, asynchronous: bool)
         )
     db = Database(target, asynchronous=asynchronous)
     hints = Hints(db.url, settings.broker_url)
-    return Log(Tickets(db, tenant, hints.send), actor, settings.broker_url, [hints.close, db.close, *closers])
+    masking = settings.mask_cards if mask_cards is None else mask_cards
+    tickets = Tickets(db, tenant, hints.send, cards.mask_cards if masking else None)
+    return Log(tickets, actor, settings.broker_url, [hints.close, db.close, *closers])

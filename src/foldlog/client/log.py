@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from foldlog.client.base import LogBase, optional_name
+from foldlog.client.auditing import LogAuditing
+from foldlog.client.base import optional_name
+from foldlog.client.exporting import LogExporting
+from foldlog.client.privacy import LogPrivacy
 from foldlog.client.ticket import Ticket
 from foldlog.projections import rebuild, versions
 from foldlog.projections.policy import Policy
@@ -18,10 +21,12 @@ from foldlog.store.listing import TicketInfo
 from foldlog.store.names import check_name
 
 if TYPE_CHECKING:
+    from foldlog.compare import Report
+    from foldlog.store.database import Database
     from foldlog.workers.status import Failure, Status
 
 
-class Log(LogBase):
+class Log(LogAuditing, LogPrivacy, LogExporting):
     """From `foldlog.connect`. It is safe to share between threads, and to use after a fork."""
 
     def __init__(
@@ -118,6 +123,20 @@ class Log(LogBase):
             raise NotFound(f"The channel {channel!r} has no earlier policy to go back to. Set a new one.")
         earlier = self.policy(channel, version)
         return self.set_policy(channel, earlier.policy, actor=actor, note=f"Rolled back to version {version}")
+
+    def compare(
+        self,
+        policies: Mapping[str, Policy | Mapping[str, Any]] | Sequence[Policy | Mapping[str, Any]],
+        **options: Any,
+    ) -> Report:
+        """Replay stored tickets under several policies. The options are those of `foldlog.compare.compare`."""
+        from foldlog.compare import compare
+
+        def work(db: Database) -> Report:
+            tickets = Tickets(db, self.tenant, self._tickets.on_due, self._tickets.filter)
+            return compare(Log(tickets, self.actor, self.broker_url), policies, **options)
+
+        return self._at_length(work)
 
     def catch_up(self) -> int:
         """Do all due work now, by the code that workers run. Returns the number of jobs done here."""

@@ -6,7 +6,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement
 
-from foldlog.client.base import TicketBase, optional_name
+from foldlog.client.auditing import TicketAuditing
+from foldlog.client.base import optional_name
+from foldlog.client.privacy import TicketPrivacy
 from foldlog.projections import changes, turns
 from foldlog.projections.prompt import Prompt
 from foldlog.projections.replay import find_prompt, replay
@@ -17,7 +19,7 @@ from foldlog.store.listing import TicketInfo
 from foldlog.store.messages import Format, Json
 
 
-class Ticket(TicketBase):
+class Ticket(TicketAuditing, TicketPrivacy):
     """A handle, from `log.conversation`. The ticket is created by its first write."""
 
     def append(

@@ -1,0 +1,105 @@
+"""A receipt: what an erasure removed, by position. It holds neither the text nor a digest to guess it from."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, computed_field
+from sqlalchemy import Connection, select
+
+from foldlog.store import journal
+from foldlog.store.tables import conversations
+
+Action = Literal["redact", "erase", "expire"]
+Id = Annotated[str, Field(pattern="^[0-7][0-9a-f]{15}$")]
+Number = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Change(Part):
+    """An event that lost some text: `marks` say where. Without them it went whole. `hash` tells which it was."""
+
+    seq: Number
+    hash: str
+    marks: list[tuple[Number, Number, Number]] | None
+
+
+class TicketErasure(Part):
+    """What one ticket lost. `ticket` is its id as it now stands; `counts` go by the events' kinds."""
+
+    ticket: str = ""
+    conversation: Id
+    whole: bool = False
+    renamed: bool = False
+    changes: list[Change] = []
+    erased: list[tuple[Number, Number]] = []
+    """The runs of seqs that went whole, summaries included."""
+    counts: dict[str, int] = {}
+
+
+class Receipt(Part):
+    """`parties` are the customers and actors whose ids were erased. `kept` says what stayed, and why."""
+
+    id: Id
+    action: Action
+    tenant: str
+    at: AwareDatetime
+    actor: str | None = None
+    reason: str | None = None
+    dry_run: bool = False
+    tickets: list[TicketErasure] = []
+    customer: Id | None = None
+    parties: list[Id] = []
+    reasons: list[Change] = []
+    """The entries of the journal whose reason quoted the text."""
+    kept: list[str] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many events of each kind were erased or redacted."""
+        return dict(sum((Counter(ticket.counts) for ticket in self.tickets), Counter()))
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def events(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def empty(self) -> bool:
+        return not (self.tickets or self.parties or self.reasons)
+
+
+def write(conn: Connection, receipt: Receipt) -> None:
+    # Ids and names may be erased later, so the journal holds neither.
+    unstored = dict.fromkeys(("actor", "tenant", "dry_run", "counts", "events"), True)
+    data = receipt.model_dump(exclude={**unstored, "tickets": {"__all__": {"ticket"}}})
+    journal.write(conn, receipt.tenant, "receipt", data | {"at": receipt.at.isoformat()}, receipt.actor)
+
+
+def stored(conn: Connection, tenant: str, since: datetime | None = None) -> Iterator[Receipt]:
+    for entry in journal.entries(conn, tenant, "receipt"):
+        if since is None or entry.at >= since:
+            yield named(conn, Receipt(tenant=tenant, actor=entry.actor, **entry.data))
+
+
+def named(conn: Connection, receipt: Receipt) -> Receipt:
+    def name(ticket: TicketErasure) -> TicketErasure:
+        query = select(conversations.c.name).where(conversations.c.id == journal.id_of(ticket.conversation))
+        return ticket.model_copy(update={"ticket": conn.scalar(query) or ""})
+
+    return receipt.model_copy(update={"tickets": list(map(name, receipt.tickets))})
+
+
+def runs(seqs: Iterable[int]) -> list[tuple[int, int]]:
+    found: list[tuple[int, int]] = []
+    for seq in sorted(seqs):
+        if found and found[-1][1] == seq - 1:
+            found[-1] = (found[-1][0], seq)
+        else:
+            found.append((seq, seq))
+    return found

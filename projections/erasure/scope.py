@@ -1,0 +1,191 @@
+"""Working out what an erasure must remove. Nothing here writes."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import ARRAY, BigInteger, ColumnElement, Connection, any_, func, literal, or_, select
+
+from foldlog.projections.erasure.receipts import Change, TicketErasure, runs
+from foldlog.store import heads, journal, payload, read
+from foldlog.store.aliases import is_alias
+from foldlog.store.database import run
+from foldlog.store.events import may_see
+from foldlog.store.heads import Head
+from foldlog.store.redaction import marks, messages
+from foldlog.store.redaction.spellings import Needle
+from foldlog.store.tables import conversations, events, parties
+
+# These hold positions and counts, never text. They stay, so that a prompt can still be explained.
+TEXTLESS = ("prompt", "usage", "erasure", "customer", "channel")
+_DERIVED = ("summary", "condensation")
+_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+")
+# Whatever could hide letters from a plain comparison: an escape, markup, a file, or a character past ASCII.
+_DISGUISE = r'\\u|&#|%[0-9A-Fa-f]{2}|<[A-Za-z/]|base64|data"|"text".*"text"|[^\x01-\x7f]'
+
+_HEADS = f"""
+    SELECT {heads.COLUMNS} FROM foldlog.conversations c
+    WHERE c.tenant = $1 AND c.id = ANY($2::bigint[]) AND c.name <> '' ORDER BY c.name
+"""
+_HAS_TEXT = (events.c.payload.is_not(None), events.c.kind.not_in(TEXTLESS))
+
+
+def among(column: ColumnElement[int], ids: Collection[int]) -> ColumnElement[bool]:
+    return column == any_(literal(list(ids), ARRAY(BigInteger)))
+
+
+def as_name(text: str) -> Needle:
+    """The text where it stands apart from other letters and digits, as within an id."""
+    return Needle(text, r"[^\W_]", r"[^\W_]")
+
+
+def as_address(customer: str) -> Needle | None:
+    """A customer's id, if it could mean no one else wherever it stands."""
+    return Needle(customer, r"[\w.+\-]", r"\w|[.\-]\w") if _EMAIL.fullmatch(customer) else None
+
+
+def whole(conn: Connection, head: Head, renamed: bool = False) -> TicketErasure:
+    query = select(events.c.seq, events.c.kind).where(events.c.conversation == head.id, *_HAS_TEXT)
+    kinds = dict(conn.execute(query).all())
+    return TicketErasure(
+        ticket=head.name,
+        conversation=journal.spell(head.id),
+        whole=True,
+        renamed=renamed,
+        erased=runs(kinds),
+        counts=Counter(kinds.values()),
+    )
+
+
+def containing(conn: Connection, head: Head, needle: Needle, name: Needle) -> TicketErasure | None:
+    """What must go for the ticket to be rid of the text. `name` is the same text as it is sought in ids."""
+    found: dict[int, list[marks.Mark] | None] = {}
+    for row in read.rows(conn, head.id, *_HAS_TEXT):
+        data = payload.decode(row.payload or "")
+        planned = messages.plan(row.kind, data, needle)
+        if planned is not None:
+            remains = messages.survives(data, planned, needle) if row.kind == "message" else True
+            found[row.seq] = planned if remains and row.kind not in _DERIVED else None
+        elif found and row.kind == "message" and messages.has_sealed_reasoning(row.payload or ""):
+            found[row.seq] = []
+    hashes = _hashes(conn, head.id, found)
+    changes = [Change(seq=seq, hash=hashes[seq], marks=found[seq]) for seq in found]
+    return following(conn, head, changes, not is_alias(head.name) and bool(name(head.name)))
+
+
+def following(conn: Connection, head: Head, changes: Sequence[Change], renamed: bool) -> TicketErasure | None:
+    """The changes that are this ticket's, with every summary that could have paraphrased what they remove."""
+    wanted = {change.seq: change for change in changes}
+    e = events.c
+    query = select(e.seq, e.kind, e.audience, e.ref, e.through, e.hash).where(
+        e.conversation == head.id, *_HAS_TEXT, or_(among(e.seq, wanted), e.kind.in_(_DERIVED))
+    )
+    rows = conn.execute(query.order_by(e.seq)).all() if changes else []
+    changed = {row.seq: row for row in rows if row.seq in wanted and wanted[row.seq].hash == row.hash.hex()}
+    # Each summary builds on the one before, so all go that reach the first such message or summary.
+    sources = [row for row in changed.values() if row.kind in ("message", "summary")]
+    first = {
+        reader: min(
+            (
+                row.through if row.kind == "summary" else row.seq
+                for row in sources
+                if may_see(reader, row.audience)
+            ),
+            default=head.seq + 1,
+        )
+        for reader in ("customer", "internal")
+    }
+    derived = {
+        row.seq: row
+        for row in rows
+        if (row.kind == "summary" and row.through >= first[row.audience])
+        or (row.kind == "condensation" and row.ref in changed)
+    }
+    if not changed and not renamed:
+        return None
+    return TicketErasure(
+        ticket=head.name,
+        conversation=journal.spell(head.id),
+        renamed=renamed,
+        changes=[wanted[seq] for seq in changed],
+        erased=runs({*derived, *(seq for seq in changed if wanted[seq].marks is None)}),
+        counts=Counter(row.kind for row in (changed | derived).values()),
+    )
+
+
+def heads_of(conn: Connection, tenant: str, ids: Collection[int]) -> list[Head]:
+    return [Head(*row) for row in run(conn, _HEADS, (tenant, list(ids)))]
+
+
+def of_customer(conn: Connection, tenant: str, customer: int) -> list[int]:
+    c = conversations.c
+    return list(conn.scalars(select(c.id).where(c.tenant == tenant, c.customer == customer)))
+
+
+def recalling(conn: Connection, head: Head) -> set[int]:
+    """The ticket, and those whose prompts were given passages of it, directly or by way of another."""
+    others = [] if head.customer is None else of_customer(conn, head.tenant, head.customer)
+    query = select(events.c.conversation, events.c.payload).where(
+        among(events.c.conversation, others),
+        events.c.kind == "prompt",
+        events.c.payload.contains('"recalled"'),
+    )
+    links = {
+        (passage[4], id)
+        for id, record in conn.execute(query.execution_options(yield_per=1000))
+        for passage in payload.decode(record)["recalled"]
+    }
+    reached = {head.id}
+    while more := {id for source, id in links if source in reached} - reached:
+        reached |= more
+    return reached
+
+
+def mentioning(conn: Connection, tenant: str, needle: Needle, name: Needle) -> set[int]:
+    """The tickets that hold the text. It reads the log, since no index has every spelling and every field."""
+    text, ours = events.c.payload, events.c.tenant == tenant
+    suspect = func.strpos(func.lower(text.collate("C")), needle.clue) > 0
+    query = select(events.c.conversation, events.c.kind, text).where(
+        ours, *_HAS_TEXT, ~journal.holds_event(tenant), or_(suspect, text.regexp_match(_DISGUISE))
+    )
+    small = func.octet_length(text) < 100_000
+    found: set[int] = set()
+    for size, batch in ((small, 500), (~small, 1)):
+        for id, kind, stored in conn.execute(query.where(size).execution_options(yield_per=batch)):
+            if id not in found and messages.plan(kind, payload.decode(stored), needle) is not None:
+                found.add(id)
+    names = select(conversations.c.id, conversations.c.name).where(conversations.c.tenant == tenant)
+    return found | {id for id, one in conn.execute(names.execution_options(yield_per=5000)) if name(one)}
+
+
+def speakers(conn: Connection, tenant: str, tickets: Collection[int], name: Needle | None) -> list[int]:
+    """The actors that only ever wrote as the customer of these tickets; with `name`, those who bear it."""
+    e, here = events.c, among(events.c.conversation, tickets)
+    spoke = select(e.actor).where(here, e.kind == "message", e.label == "user", e.audience == "customer")
+    known = select(parties.c.id, parties.c.name).where(parties.c.id.in_(spoke), parties.c.name.is_not(None))
+    ids = {id for id, one in conn.execute(known) if name is None or name(one)}
+    if ids:
+        staff = (e.kind == "message") & ((e.label == "assistant") | (e.audience == "internal"))
+        elsewhere = select(e.actor).distinct().where(e.tenant == tenant, among(e.actor, ids), ~here | staff)
+        customers = select(conversations.c.customer).where(among(conversations.c.customer, ids))
+        ids.difference_update(conn.scalars(elsewhere.union(customers)))
+    return sorted(ids)
+
+
+def reasons(conn: Connection, tenant: str, needle: Needle) -> Iterator[Change]:
+    """The entries of the journal whose reason quotes the text. Their marks are within the reason."""
+    query = select(events.c.seq, events.c.hash, events.c.payload).where(
+        journal.holds_event(tenant), read.is_kind(events, "hold", "receipt")
+    )
+    for seq, hash, stored in conn.execute(query.execution_options(yield_per=50)):
+        data: dict[str, Any] = payload.decode(stored)
+        if found := marks.find(data["reason"], needle):
+            yield Change(seq=seq, hash=hash.hex(), marks=found)
+
+
+def _hashes(conn: Connection, conversation: int, seqs: Collection[int]) -> dict[int, str]:
+    query = select(events.c.seq, events.c.hash).where(
+        events.c.conversation == conversation, among(events.c.seq, seqs)
+    )
+    return {seq: hash.hex() for seq, hash in conn.execute(query)}

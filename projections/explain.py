@@ -1,0 +1,158 @@
+"""Why this reply: the prompt behind it, and where each part of that prompt came from."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+from sqlalchemy import ColumnElement, Connection, select
+
+from foldlog.projections import versions
+from foldlog.projections.erasure.receipts import runs
+from foldlog.projections.prompt import Omission, Prompt
+from foldlog.projections.replay import find_prompt, replay
+from foldlog.projections.versions import PolicyVersion
+from foldlog.store import payload, read
+from foldlog.store.errors import Forbidden
+from foldlog.store.events import Audience, Event, may_see
+from foldlog.store.heads import Head
+from foldlog.store.tables import conversations, events
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class SummarySent(Part):
+    """`sources` are the runs of seqs that hold the messages it was made from, and `folds` the earlier
+    summaries that it builds on. Once it is erased, its text and its maker are None."""
+
+    seq: int
+    text: str | None
+    sources: list[tuple[int, int]]
+    folds: list[int]
+    summarizer: str | None
+    model: str | None
+
+
+class Recalled(Part):
+    ticket: str
+    seq: int
+    start: int
+    end: int
+    score: float
+    speaker: str
+    text: str
+
+
+class Explanation(Part):
+    """`messages` is the prompt in OpenAI's format. It is `exact` if it matches the digest recorded with it.
+
+    If it doesn't, `erasures` names the receipts that account for that; with none, the log was tampered with.
+    """
+
+    ticket: str
+    seq: int
+    recorded_at: datetime
+    actor: str | None
+    audience: Audience
+    model: str
+    tokens: int
+    exact: bool
+    erasures: list[str]
+    policy: PolicyVersion
+    messages: list[dict[str, Any]]
+    tools: list[dict[str, Any]]
+    recent: list[tuple[int, int]]
+    notes: list[int]
+    """The pins and documents that it carried."""
+    summary: SummarySent | None
+    digested: list[int]
+    """The messages that a provisional digest quoted, for want of a summary."""
+    recalled: list[Recalled]
+    omitted: list[Omission]
+    replies: list[Event]
+
+
+def explain(conn: Connection, head: Head, seq: int, audience: Audience) -> Explanation:
+    row = find_prompt(conn, head, seq)
+    if not may_see(audience, row.audience):
+        raise Forbidden(
+            f"The prompt at {row.seq} was built from internal notes. Ask as the internal audience."
+        )
+    prompt = replay(conn, head, row)
+    record, here = prompt.record, events.c.conversation == head.id
+    (event,) = _events(conn, here, events.c.seq == row.seq)
+    sources = {head.id, *filter(None, (passage.conversation for passage in prompt.recalled))}
+    names = dict(
+        conn.execute(
+            select(conversations.c.id, conversations.c.name).where(conversations.c.id.in_(sources))
+        ).all()
+    )
+    erasures = select(events.c.payload).where(
+        events.c.conversation.in_(sources),
+        read.is_kind(events, "erasure"),
+        (here & (events.c.seq > row.seq)) | ~here,
+    )
+    answers = read.bounds(["message"], None, audience)
+    return Explanation(
+        ticket=head.name,
+        seq=row.seq,
+        recorded_at=event.recorded_at,
+        actor=event.actor,
+        audience=prompt.audience,
+        model=prompt.model,
+        tokens=prompt.tokens,
+        exact=prompt.exact,
+        erasures=[]
+        if prompt.exact
+        else sorted({payload.decode(one)["receipt"] for one in conn.scalars(erasures)}),
+        policy=versions.get(conn, head.tenant, prompt.rules.channel, prompt.rules.version or 0),
+        messages=prompt.to_openai(),
+        tools=prompt.tools(),
+        recent=[(first, last) for first, last in record["spans"]],
+        notes=[note for note, _ in record.get("notes", ())],
+        summary=_summary(conn, head, prompt),
+        digested=sorted({extract[0] for extract in record.get("extracts", ())}),
+        recalled=[
+            Recalled(
+                ticket=names.get(one.conversation or head.id, ""),
+                **{name: getattr(one, name) for name in Recalled.model_fields if name != "ticket"},
+            )
+            for one in prompt.recalled
+        ],
+        omitted=prompt.omitted,
+        replies=_events(conn, here, events.c.seq > row.seq, events.c.ref == row.seq, *answers),
+    )
+
+
+def _events(conn: Connection, *where: ColumnElement[bool]) -> list[Event]:
+    return list(map(read.to_event, conn.execute(read.select_events().where(*where).order_by(events.c.seq))))
+
+
+def _summary(conn: Connection, head: Head, prompt: Prompt) -> SummarySent | None:
+    if "summary" not in prompt.record:
+        return None
+    row = read.row_at(conn, head.id, prompt.record["summary"][0])
+    data, e = payload.decode(row.payload or "{}"), events.c
+    here = e.conversation == head.id
+    # Each fold begins where its parent ended. That is in the envelopes, and so outlives an erasure.
+    earlier = select(e.seq, e.ref, e.through).where(
+        here, read.is_kind(events, "summary"), e.label == row.label, e.seq < row.seq
+    )
+    first, folds = row.ref or 0, []
+    for seq, ref, through in conn.execute(earlier.order_by(e.seq.desc())):
+        if through == first - 1:
+            first = ref
+            folds.append(seq)
+    used = ~read.retracted(row.seq) & e.audience.in_({"customer", row.audience})
+    covered = select(e.seq, used).where(here, e.kind == "message", e.seq.between(first, row.through))
+    messages = conn.execute(covered.order_by(e.seq)).all()
+    spans = runs(number for number, (_, counted) in enumerate(messages) if counted)
+    return SummarySent(
+        seq=row.seq,
+        text=data.get("text"),
+        sources=[(messages[start].seq, messages[end].seq) for start, end in spans],
+        folds=folds[::-1],
+        summarizer=data.get("summarizer"),
+        model=data.get("model"),
+    )

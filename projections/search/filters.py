@@ -1,0 +1,69 @@
+"""What narrows a search, checked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any, TypedDict, get_args
+
+from foldlog.store.errors import InvalidInput
+from foldlog.store.events import check_time
+from foldlog.store.messages import Role
+from foldlog.store.names import check_name
+
+
+class Keywords(TypedDict, total=False):
+    """`since` and `until` are inclusive, and go by an event's source time where it has one."""
+
+    ticket: str | None
+    customer: str | None
+    channel: str | None
+    actor: str | None
+    role: str | None
+    kind: str | Sequence[str] | None
+    tool: str | None
+    attributes: Mapping[str, Any] | None
+    since: datetime | None
+    until: datetime | None
+
+
+@dataclass(frozen=True)
+class Filters:
+    ticket: str | None = None
+    customer: str | None = None
+    channel: str | None = None
+    actor: str | None = None
+    role: str | None = None
+    kind: Sequence[str] | None = None
+    tool: str | None = None
+    attributes: Mapping[str, Any] | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+    @classmethod
+    def of(cls, keywords: Keywords) -> "Filters":
+        known = [field.name for field in fields(cls)]
+        if unknown := [name for name in keywords if name not in known]:
+            raise InvalidInput(f"There is no filter `{unknown[0]}`. Use {', '.join(known)}.", unknown[0])
+        return cls(**{name: _check(name, value) for name, value in keywords.items() if value is not None})
+
+    @property
+    def given(self) -> list[str]:
+        return [name for name, value in vars(self).items() if value is not None]
+
+
+def _check(name: str, value: Any) -> Any:
+    if name in ("since", "until"):
+        return check_time(value, name)
+    if name == "kind":
+        return [
+            check_name(kind, name) for kind in (value if isinstance(value, list | tuple) else [value])
+        ] or None
+    if name == "attributes":
+        if not isinstance(value, Mapping) or not all(
+            isinstance(v, str | int | float) for v in value.values()
+        ):
+            raise InvalidInput("`attributes` maps names to text, numbers or booleans.", name)
+        return {check_name(key, "attribute's name"): wanted for key, wanted in value.items()} or None
+    if name == "role" and value not in get_args(Role):
+        raise InvalidInput(f"The role must be one of {', '.join(get_args(Role))}.", name)
+    return check_name(value, name)

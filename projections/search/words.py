@@ -1,0 +1,97 @@
+"""The text of a search: words that must all be there, "exact phrases", and -words that must not."""
+
+import re
+from dataclasses import dataclass
+
+from foldlog.projections.recall.terms import _FOLDING, LONGEST, terms
+from foldlog.projections.search.content import Vocabulary
+from foldlog.store.errors import InvalidInput, TooLarge
+
+MOST_CHARS, MOST_CLAUSES = 2000, 64
+SNIPPET_CHARS = 200
+
+_CLAUSE = re.compile(r'(-(?=[^\W\d]|["“]))?(?:["“]([^"”]*)["”]|(\S+))')
+_RUNS = re.compile(r"[0-9]+|[^0-9 .\-]+")
+_DIGIT = re.compile("[0-9]")
+
+
+def fold(text: str) -> str:
+    return text.translate(_FOLDING)
+
+
+@dataclass(frozen=True, slots=True)
+class Clause:
+    """An event must have all the terms of one of the `ways`, and then its folded text must match `order`."""
+
+    typed: str
+    ways: list[set[int]]
+    order: re.Pattern[str] | None
+
+    @classmethod
+    def of(cls, typed: str, quoted: bool, words: Vocabulary) -> "Clause":
+        runs = _RUNS.findall(fold(typed))
+        parts = words.of(" ".join(runs))
+        if not parts:
+            return cls(typed, [], None)
+        ways = [parts]
+        if len(runs) > 1 and _DIGIT.search("".join(runs)):
+            ways.append({words.term("".join(runs)[:LONGEST])})
+        if not quoted and len(terms(typed)) == 1 and len(runs[0]) < LONGEST:
+            return cls(typed, ways, None)
+        opening = "(?<![0-9])" * runs[0].isdigit()
+        closing = "(?![0-9])" * runs[-1].isdigit()
+        return cls(typed, ways, re.compile(opening + r"[ .\-]*+".join(map(re.escape, runs)) + closing))
+
+    def holds(self, text: str, found: set[int]) -> bool:
+        if not self.ways:  # Symbols have no terms.
+            return self.typed in text
+        return any(way <= found for way in self.ways) and not (
+            self.order and not self.order.search(fold(text))
+        )
+
+
+class Words:
+    def __init__(self, text: str | None, vocabulary: Vocabulary) -> None:
+        if text is not None and not isinstance(text, str):
+            raise InvalidInput("The text to search for must be a string.", "text")
+        typed = _CLAUSE.findall((text or "")[: MOST_CHARS + 1])
+        if len(text or "") > MOST_CHARS or len(typed) > MOST_CLAUSES:
+            raise TooLarge(
+                f"A search takes at most {MOST_CHARS} characters and {MOST_CLAUSES} words or phrases. Shorten it.",
+                "text",
+            )
+        self._vocabulary = vocabulary
+        self.wanted: list[Clause] = []
+        self._unwanted: list[Clause] = []
+        for minus, phrase, word in typed:
+            if phrase.strip() or word:
+                clause = Clause.of(phrase or word, bool(phrase), vocabulary)
+                (self._unwanted if minus else self.wanted).append(clause)
+        # Stray punctuation among words is no condition. An emoji is, and so are symbols by themselves.
+        if any(clause.ways for clause in self.wanted):
+            self.wanted = [one for one in self.wanted if one.ways or max(one.typed) >= "\u2190"]
+        self.terms_suffice = not self._unwanted and all(one.ways and not one.order for one in self.wanted)
+
+    def match(self, text: str) -> bool:
+        if not self.wanted and not self._unwanted:
+            return True
+        found = self._vocabulary.of(text)
+        return all(clause.holds(text, found) for clause in self.wanted) and not any(
+            clause.holds(text, found) for clause in self._unwanted
+        )
+
+    def snippet(self, text: str) -> str:
+        """One line from around the first match."""
+        start = max(self._find(text) - SNIPPET_CHARS // 3, 0) if len(text) > SNIPPET_CHARS else 0
+        end = start + SNIPPET_CHARS
+        return "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))
+
+    def _find(self, text: str) -> int:
+        if not self.wanted:
+            return 0
+        clause = self.wanted[0]
+        if literal := re.search(re.escape(clause.typed), text, re.IGNORECASE):
+            return literal.start()
+        hashes = set().union(*clause.ways)
+        words = re.finditer(r"\S+", text)
+        return next((word.start() for word in words if not hashes.isdisjoint(self._vocabulary[word[0]])), 0)

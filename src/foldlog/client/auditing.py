@@ -1,0 +1,158 @@
+"""Asking the whole history: search, the feed, the journal, explanations, and proof that it is untouched."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from itertools import islice
+from typing import TYPE_CHECKING, Unpack
+
+from foldlog.client.base import LogBase, TicketBase, optional_name
+from foldlog.store import heads, journal, read
+from foldlog.store.database import Database
+from foldlog.store.errors import InvalidInput
+from foldlog.store.events import Audience, Event, check_audience, check_number
+from foldlog.store.names import check_name
+
+if TYPE_CHECKING:
+    from foldlog.files import AnyPath
+    from foldlog.projections.explain import Explanation
+    from foldlog.projections.search.filters import Keywords
+    from foldlog.projections.search.finding import Hit
+    from foldlog.store.feed import FeedEvent
+    from foldlog.store.roles import Level
+    from foldlog.store.verify import Verification
+
+
+class LogAuditing(LogBase):
+    def search(
+        self,
+        text: str | None = None,
+        *,
+        audience: Audience = "internal",
+        after: str | None = None,
+        limit: int | None = None,
+        **filters: Unpack[Keywords],
+    ) -> Iterator[Hit]:
+        """The events of all tickets that match, newest first.
+
+        `text` holds words, "exact phrases" and -unwanted words. The filters are `ticket`, `customer`,
+        `channel`, `actor`, `role`, `kind`, `tool`, `attributes`, `since` and `until`. `after` is a hit's `cursor`.
+        """
+        from foldlog.projections.search.filters import Filters
+        from foldlog.projections.search.finding import Search
+
+        search = Search(self.db, self.tenant, text, Filters.of(filters), check_audience(audience), after)
+        return islice(search.hits(), None if limit is None else check_number(limit, "limit"))
+
+    def follow(
+        self,
+        after: str | None = None,
+        *,
+        wait: bool | float = False,
+        kind: str | Sequence[str] | None = None,
+        audience: Audience = "internal",
+    ) -> Iterator[FeedEvent]:
+        """Every event past the cursor `after`, in order within each ticket, with none skipped.
+
+        It ends with what is there now. With `wait` it goes on: for ever, or until that many seconds pass idle.
+        """
+        from foldlog.store import feed
+
+        if not isinstance(wait, int | float) or not wait >= 0:
+            raise InvalidInput("`wait` must be True, False or a number of seconds.", "wait")
+        seconds = math.inf if wait is True else float(wait)
+        return feed.follow(
+            self.db, self.tenant, feed.place_of(after), seconds, read.bounds(kind, None, audience)
+        )
+
+    def feed_cursor(self) -> str:
+        """The cursor with which `follow` gives what happens from now on."""
+        from foldlog.store import feed
+
+        with self.db.connect() as conn:
+            return feed.now(conn, self.tenant)
+
+    def journal(self, *, after: int = 0, kinds: Sequence[str] | None = None) -> Iterator[Event]:
+        """Who changed a policy or a retention, placed or released a hold, exported or erased; oldest first."""
+        where, after = read.bounds(kinds, None, "internal"), check_number(after, "after")
+        with self.db.connect() as conn:
+            head = heads.find(conn, self.tenant, journal.JOURNAL)
+        return read.history(self.db, head.id, *where, after=after) if head else iter(())
+
+    def note_access(self, what: str, ticket: str | None = None, seq: int | None = None) -> None:
+        """Enter in the journal that this log's actor read something. `what` is a word such as `search`."""
+        data: dict[str, object] = {"what": check_name(what, "what")}
+        with self.db.transaction() as conn:
+            # A ticket's own id may have to be erased, and the journal can't be.
+            if ticket is not None and (head := self._ticket(conn, ticket)):
+                data["conversation"] = journal.spell(head.id)
+            if seq is not None:
+                data["seq"] = check_number(seq, "seq")
+            journal.write(conn, self.tenant, "read", data, self.actor)
+
+    def verify(
+        self, *, ticket: str | None = None, checkpoint: AnyPath | None = None, key: AnyPath | None = None
+    ) -> Verification:
+        """Check every chain and head, or one ticket's; and with a `checkpoint`, that nothing was undone since.
+
+        `key` is the file of the key that signed the checkpoint, or of its public half.
+        """
+        from foldlog.store import scan
+        from foldlog.store.verify import verify
+
+        optional_name(ticket, "ticket id")
+        if key and not checkpoint:
+            raise InvalidInput("A `key` is for checking a `checkpoint`. Give both or neither.", "checkpoint")
+
+        def work(db: Database) -> Verification:
+            with ExitStack() as stack:
+                if checkpoint is not None:
+                    from foldlog import files, signing
+                    from foldlog.store import checkpoints
+
+                    file = stack.enter_context(files.open_text(checkpoint))
+                    signed = checkpoints.authenticate(
+                        file, str(checkpoint), self.tenant, signing.public_key(key)
+                    )
+                conn = stack.enter_context(scan.snapshot(db))
+                only = None if ticket is None else self._existing(conn, ticket).id
+                report = verify(conn, self.tenant, only)
+                if checkpoint is not None:
+                    checkpoints.compare(conn, self.tenant, signed, report, only)
+                return report
+
+        return self._at_length(work)
+
+    def checkpoint(self, path: AnyPath, *, key: AnyPath | None = None) -> None:
+        """Write where every ticket stands now, signed, to a file to keep out of the database's reach.
+
+        `key` is the signing key's file, which is made if there is none. By default it is in foldlog's own folder.
+        """
+        from foldlog import signing
+        from foldlog.exports.saving import save
+        from foldlog.store import checkpoints, scan
+
+        def work(db: Database) -> None:
+            with scan.snapshot(db) as conn:
+                save(path, checkpoints.lines(conn, self.tenant, signing.private_key(key)))
+
+        self._at_length(work)
+
+    def grant(self, role: str, level: Level = "application") -> None:
+        """Give a database role the least that it needs: `reports`, `application`, or `operator`, which may erase."""
+        from foldlog.store import roles
+
+        with self.db.transaction() as conn:
+            roles.grant(conn, check_name(role, "role"), level)
+
+
+class TicketAuditing(TicketBase):
+    def explain(self, seq: int, *, audience: Audience = "internal") -> Explanation:
+        """The exact prompt behind a reply, and where its parts came from. `seq` is the reply's or the prompt's."""
+        from foldlog.projections.explain import explain
+
+        seq, audience = check_number(seq, "seq"), check_audience(audience)
+        with self._db.connect() as conn:
+            return explain(conn, self._head(conn), seq, audience)

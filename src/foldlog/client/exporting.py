@@ -1,0 +1,67 @@
+"""Taking a history out of the store, and putting a whole one back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Unpack
+
+from foldlog.client.base import LogBase
+from foldlog.store import journal, parties
+from foldlog.store.database import Database
+from foldlog.store.errors import InvalidInput, NotFound
+from foldlog.store.events import Audience, check_audience
+
+if TYPE_CHECKING:
+    from foldlog.exports.restoring import Restored
+    from foldlog.exports.writing import Format
+    from foldlog.files import AnyPath
+    from foldlog.projections.search.filters import Keywords
+
+
+class LogExporting(LogBase):
+    def export(
+        self,
+        text: str | None = None,
+        *,
+        format: Format = "jsonl",
+        audience: Audience | None = None,
+        **filters: Unpack[Keywords],
+    ) -> Iterator[str]:
+        """A `ticket`, a `customer` or the hits of a search, in chunks of whole lines. The journal notes it.
+
+        With no filter, JSON Lines is an archive that `restore` takes. A customer's export is fit to send to them:
+        unless `audience` is "internal", it has no internal notes, retracted messages or names of staff.
+        """
+        from foldlog.exports import archive, selection, writing
+        from foldlog.projections.search.filters import Filters
+
+        if format not in ("jsonl", "csv"):
+            raise InvalidInput("The format must be 'jsonl' or 'csv'.", "format")
+        chosen = Filters.of(filters)
+        audience = check_audience(audience or ("customer" if chosen.customer else "internal"))
+        events = selection.choose(self.db, self.tenant, text, chosen, audience)
+        # What was sought may have to be erased one day, so the journal has only the filters' names.
+        entry: dict[str, Any] = {"format": format, "audience": audience, "filters": chosen.given}
+        entry["filters"] += ["text"] * (text is not None)
+        with self.db.transaction() as conn:
+            if chosen.ticket:
+                entry["conversation"] = journal.spell(self._existing(conn, chosen.ticket).id)
+            if chosen.customer:
+                if (party := parties.find(conn, self.tenant, chosen.customer)) is None:
+                    raise NotFound("There is no such customer. `foldlog list` shows each ticket's.")
+                entry["customer"] = journal.spell(party)
+            journal.write(conn, self.tenant, "export", entry, self.actor)
+        if format == "jsonl" and audience == "internal" and not entry["filters"]:
+            return self._streamed(lambda db: writing.chunks(archive.lines(db, self.tenant)))
+        return writing.chunks(writing.as_csv(events) if format == "csv" else writing.as_jsonl(events))
+
+    def restore(self, path: AnyPath, *, dry_run: bool = False, encoding: str | None = None) -> Restored:
+        """Load an archive into this tenant, which must be empty. Hashes and recorded prompts stay the same."""
+        from foldlog.exports.restoring import restore
+        from foldlog.files import open_text
+
+        def work(db: Database) -> Restored:
+            with open_text(path, encoding) as file:
+                return restore(db, self.tenant, file, str(path), dry_run)
+
+        return self._at_length(work)

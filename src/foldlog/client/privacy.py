@@ -1,0 +1,136 @@
+"""Taking text away: redaction, erasure and retention, and the legal holds that forbid them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from foldlog.client.base import LogBase, T, TicketBase, optional_name
+from foldlog.store import holds, journal, parties, retention
+from foldlog.store.errors import InvalidInput, NotFound
+from foldlog.store.events import check_number, check_time
+from foldlog.store.holds import Hold
+from foldlog.store.names import check_name
+
+if TYPE_CHECKING:
+    from foldlog.projections.erasure.receipts import Receipt
+    from foldlog.projections.erasure.requests import Request
+
+
+class LogPrivacy(LogBase):
+    def erase(
+        self, *, customer: str, reason: str | None = None, dry_run: bool = False, actor: str | None = None
+    ) -> Receipt:
+        """Remove a customer for good: all that their tickets say, and their id. `dry_run` gives only the scope.
+
+        An id that is an email address is also masked in other tickets. An unknown customer gives an `empty` receipt.
+        """
+        check_name(customer, "customer")
+        return _erasing(self, actor, reason, dry_run, lambda request: request.erase(customer))
+
+    def redact(
+        self, text: str, *, reason: str | None = None, dry_run: bool = False, actor: str | None = None
+    ) -> Receipt:
+        """As `ticket.redact`, in every ticket. It reads the whole log."""
+        return _erasing(self, actor, reason, dry_run, lambda request: request.redact(text, None))
+
+    def receipts(self, *, since: datetime | None = None) -> list[Receipt]:
+        """Every erasure's receipt, oldest first. Keep a copy outside the database, for `reapply`."""
+        from foldlog.projections.erasure.receipts import stored
+
+        with self.db.connect() as conn:
+            return list(stored(conn, self.tenant, None if since is None else check_time(since, "since")))
+
+    def reapply(
+        self, receipts: Iterable[Receipt | Mapping[str, Any]], *, dry_run: bool = False
+    ) -> list[Receipt]:
+        """After restoring a backup, erase again what it brought back. Returns the receipts that had an effect."""
+        from foldlog.projections.erasure.receipts import Receipt
+
+        try:
+            given = sorted(map(Receipt.model_validate, receipts), key=lambda receipt: receipt.at)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            field = ".".join(map(str, fault["loc"])) or "receipt"
+            raise InvalidInput(f"A receipt's `{field}` is not valid: {fault['msg']}.", field) from None
+        for receipt in given:
+            if receipt.dry_run or receipt.tenant != self.tenant:
+                what = "a dry run" if receipt.dry_run else f"the tenant {receipt.tenant!r}"
+                raise InvalidInput(f"The receipt {receipt.id} is of {what}, so it can't be applied here.")
+        done = _erasing(self, None, None, dry_run, lambda request: list(map(request.reapply, given)))
+        return [receipt for receipt in done if not receipt.empty]
+
+    def hold(
+        self, *, ticket: str | None = None, customer: str | None = None, reason: str | None = None
+    ) -> Hold:
+        """Forbid erasure and retention of a ticket, or of all of a customer's, until `release`."""
+        if (ticket is None) == (customer is None):
+            raise InvalidInput("A hold is on a `ticket` or on a `customer`. Give one of them.")
+        with self.db.transaction() as conn:
+            journal.lock(conn, self.tenant)
+            if ticket is not None:
+                return holds.place(
+                    conn, self.tenant, "ticket", self._existing(conn, ticket).id, reason, self.actor
+                )
+            if (party := parties.find(conn, self.tenant, check_name(customer, "customer"))) is None:
+                raise NotFound("There is no such customer. `foldlog list` shows each ticket's.")
+            return holds.place(conn, self.tenant, "customer", party, reason, self.actor)
+
+    def release(self, hold: Hold | int, *, reason: str | None = None) -> Hold:
+        id = hold.id if isinstance(hold, Hold) else check_number(hold, "hold")
+        with self.db.transaction() as conn:
+            return holds.release(conn, self.tenant, id, reason, self.actor)
+
+    def holds(self) -> list[Hold]:
+        """The legal holds in force."""
+        with self.db.connect() as conn:
+            return holds.in_force(conn, self.tenant)
+
+    def set_retention(self, channel: str, days: float | None, *, dry_run: bool = False) -> int:
+        """Have workers erase the channel's tickets once they have been idle for `days`; None keeps them.
+
+        Returns the number of tickets that are already that old.
+        """
+        from foldlog.projections.erasure.requests import overdue
+
+        channel, days = check_name(channel, "channel"), retention.check_days(days)
+        due = 0 if days is None else sum(map(len, overdue(self.db, self.tenant, channel, days)))
+        if not dry_run:
+            with self.db.transaction() as conn:
+                retention.change(conn, self.tenant, channel, days, self.actor)
+        return due
+
+    def retention(self) -> dict[str, float]:
+        """The days for each channel that has a limit."""
+        with self.db.connect() as conn:
+            return retention.settings(conn, self.tenant)
+
+
+class TicketPrivacy(TicketBase):
+    def redact(
+        self, text: str, *, reason: str | None = None, dry_run: bool = False, actor: str | None = None
+    ) -> Receipt:
+        """Mask a string for good, in any case and spelling, here and in the tickets that recalled from here.
+
+        The summaries that covered it are dropped and folded again. `dry_run` gives only the scope.
+        """
+        with self._db.connect() as conn:
+            id = self._head(conn).id
+        return _erasing(self._log, actor, reason, dry_run, lambda request: request.redact(text, id))
+
+
+def _erasing(
+    log: LogBase, actor: str | None, reason: str | None, dry_run: bool, work: Callable[[Request], T]
+) -> T:
+    from foldlog.projections.erasure.requests import Request
+
+    actor, reason = optional_name(actor, "actor") or log.actor, journal.check_reason(reason)
+    try:
+        return log._at_length(lambda db: work(Request(db, log.tenant, actor, reason, dry_run)))
+    finally:
+        if not dry_run:
+            log._tickets.forget()
+            log._tickets.on_due()

@@ -1,0 +1,126 @@
+"""A whole tenant as JSON Lines, with all that its hashes cover.
+
+Each line names its `record`: the header, the parties, the policies, each ticket followed by its events, and
+the end. An event's line is that of any other export, with its `seal` added.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import Connection, Row, Table, select
+
+from foldlog.exports.writing import one_line
+from foldlog.store import heads, journal, scan
+from foldlog.store.database import Database, run
+from foldlog.store.tables import parties, policies
+
+VERSION = 1
+_MARK = "foldlog_export"
+_NAMES = """
+    SELECT id, (SELECT name FROM foldlog.parties WHERE parties.id = named.id) FROM (
+        SELECT DISTINCT unnest(ARRAY[customer, actor]) AS id FROM unnest($1::bigint[]) AS each (ticket), LATERAL (
+            SELECT DISTINCT customer, actor FROM foldlog.events WHERE conversation = ticket
+        ) found
+    ) named
+"""
+
+
+def recognises(first: Mapping[str, Any]) -> bool:
+    """Whether a file with this first record is an archive."""
+    return _MARK in first
+
+
+def is_partial(first: Mapping[str, Any]) -> bool:
+    """Whether it is an export of a ticket, a customer or a query, which can't be restored."""
+    return {"ticket", "seq", "kind", "hash", "recorded_at", "data"} <= first.keys()
+
+
+def lines(db: Database, tenant: str) -> Iterator[str]:
+    with scan.snapshot(db) as conn:
+        head = heads.find(conn, tenant, journal.JOURNAL)
+        header = {_MARK: VERSION, "tenant": tenant, "at": datetime.now(UTC), "journal": head and head.hash}
+        yield _line("header", header)
+        yield from _table(conn, "party", parties, tenant)
+        yield from _table(conn, "policy", policies, tenant)
+        tickets, events = 0, _Events(conn)
+        for batch in scan.head_rows(conn, tenant):
+            events.learn_names(batch)
+            for row, found in scan.tickets(conn, batch):
+                tickets += 1
+                yield _line("ticket", row._asdict())
+                yield from events.lines(row.name, found)
+        yield _line("end", {"tickets": tickets, "events": events.count})
+
+
+def _table(conn: Connection, record: str, table: Table, tenant: str) -> Iterator[str]:
+    query = select(table).where(table.c.tenant == tenant).order_by(*table.primary_key)
+    return (_line(record, row._asdict()) for row in conn.execute(query.execution_options(yield_per=500)))
+
+
+def _line(record: str, values: dict[str, Any]) -> str:
+    ids = {
+        name: journal.spell(values[name])
+        for name in ("id", "customer", "actor")
+        if values.get(name) is not None
+    }
+    return json.dumps({"record": record, **values, **ids}, separators=(",", ":"), default=_plain) + "\n"
+
+
+def _plain(value: datetime | bytes) -> str:
+    return value.astimezone(UTC).isoformat() if isinstance(value, datetime) else value.hex()
+
+
+class _Events:
+    """Lines are spelled by hand around the stored payload, which is five times as fast as encoding a dict."""
+
+    def __init__(self, conn: Connection) -> None:
+        self.count = 0
+        self._conn = conn
+        self._json = lru_cache(4096)(json.dumps)
+        self._names: dict[int | None, str] = {}
+
+    def learn_names(self, tickets: Sequence[Row[Any]]) -> None:
+        found = run(self._conn, _NAMES, ([ticket.id for ticket in tickets],))
+        self._names = {id: json.dumps(name) for id, name in found}
+
+    def lines(self, ticket: str, rows: Iterator[scan.Values]) -> Iterator[str]:
+        spell, opening, batch, shared = (
+            self._json,
+            f'{{"record":"event","ticket":{json.dumps(ticket)}',
+            None,
+            "",
+        )
+        name = self._names.get
+        for row in rows:
+            _, position, at, source_at, customer, actor, seq, ref, through, tokens, version = row[:11]
+            tenant, kind, channel, audience, label, key, salt, digest, hash, text, _ = row[11:]
+            self.count += 1
+            if batch != (batch := (tenant, channel, at, version)):
+                shared = f'"tenant":{spell(tenant)},"channel":{spell(channel)},"recorded_at":"{_plain(at)}"'
+                shared += f',"version":{version}'
+            # JSON joins two lone surrogates that happen to be neighbours, so such a payload is also given as text.
+            verbatim = f',"payload":{json.dumps(text)}' if text and "\\ud" in text else ""
+            yield (
+                f'{opening},"seq":{seq},"kind":{spell(kind)},"role":{spell(label if kind == "message" else None)},'
+                f'"audience":{spell(audience)},{shared},"source_at":{_quoted(source_at)},'
+                f'"customer":{name(customer, "null")},"actor":{name(actor, "null")},'
+                f'"ref":{_number(ref)},"through":{_number(through)},"tokens":{_number(tokens)},'
+                f'"hash":"{hash.hex()}","seal":{{"position":{position},"label":{spell(label)},'
+                f'"customer":{_id(customer)},"actor":{_id(actor)},"key":{_quoted(key)},"salt":{_quoted(salt)},'
+                f'"digest":"{digest.hex()}"{verbatim}}},"data":{"null" if text is None else one_line(text)}}}\n'
+            )
+
+
+def _number(value: int | None) -> int | str:
+    return "null" if value is None else value
+
+
+def _id(value: int | None) -> str:
+    return "null" if value is None else f'"{journal.spell(value)}"'
+
+
+def _quoted(value: datetime | bytes | None) -> str:
+    return "null" if value is None else f'"{_plain(value)}"'

@@ -1,0 +1,146 @@
+"""Restoring an archive into an empty tenant: all of it in one transaction, and only if it then verifies."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from typing import IO, Any
+
+import psycopg
+from pydantic import BaseModel
+from sqlalchemy import BigInteger, Column, Connection, DateTime, LargeBinary, Table, exists, select, update
+
+from foldlog.exports import archive
+from foldlog.store import journal, payload, tables, tenants
+from foldlog.store.database import Database
+from foldlog.store.errors import Conflict, InvalidInput
+from foldlog.store.tables import conversations, events, parties, policies
+from foldlog.store.verify import verify
+
+_TABLES = {"party": parties, "policy": policies, "ticket": conversations, "event": events}
+_BATCH_CHARS = 4 * 1024 * 1024
+_WHOLE = "Give the file as `foldlog export` wrote it."
+
+
+class Restored(BaseModel):
+    """`repeated` says that the tenant already held this archive, and nothing was stored."""
+
+    tickets: int = 0
+    events: int = 0
+    repeated: bool = False
+
+
+def restore(db: Database, tenant: str, file: IO[str], name: str, dry_run: bool) -> Restored:
+    records = _records(file, name)
+    header = _header(records, name, tenant)
+    with db.transaction() as conn:
+        tenants.touch(conn, tenant)  # Which also makes a second restore wait for this one.
+        if conn.scalar(select(exists().where(conversations.c.tenant == tenant))):
+            known = select(events.c.hash).where(journal.holds_event(tenant), events.c.kind == "export")
+            repeated = header.get("journal") in [hash.hex() for hash in conn.scalars(known)]
+            conn.rollback()
+            if repeated:
+                return Restored(repeated=True)
+            raise Conflict(f"The tenant {tenant!r} is not empty. Restore an archive into a new store.")
+        end = _load(conn, tenant, records, name)
+        report = verify(conn, tenant)
+        if report.problems:
+            raise InvalidInput(f"{name} was altered, so nothing was restored. {report.problems[0]}")
+        if end != report.events:
+            raise InvalidInput(f"{name} is incomplete, so nothing was restored. {_WHOLE}")
+        # The positions are another server's. This lifts the next ones past them, as after a restored dump.
+        conn.execute(update(tables.tenants).where(tables.tenants.c.name == tenant).values(stamp=""))
+        tenants.touch(conn, tenant)
+        if dry_run:
+            conn.rollback()
+    return Restored(tickets=report.tickets, events=report.events)
+
+
+def _records(file: IO[str], name: str) -> Iterator[tuple[int, int, dict[str, Any]]]:
+    for number, line in enumerate(file, 1):
+        if not line.isspace():
+            try:
+                record = json.loads(line)
+            except (ValueError, RecursionError):
+                record = None
+            if not isinstance(record, dict):
+                raise InvalidInput(f"{name}, line {number}, is not a JSON object. {_WHOLE}")
+            yield number, len(line), record
+
+
+def _header(records: Iterator[tuple[int, int, dict[str, Any]]], name: str, tenant: str) -> dict[str, Any]:
+    *_, header = next(records, ({},))
+    if not archive.recognises(header):
+        raise InvalidInput(f"{name} is not an archive. Only `foldlog export` with no filter writes one.")
+    if header["foldlog_export"] != archive.VERSION:
+        raise InvalidInput(f"{name} was written by a later release. Upgrade foldlog.")
+    if header.get("tenant") != tenant:
+        raise InvalidInput(
+            f"{name} is of the tenant {header.get('tenant')!r}, which its hashes cover. Restore it as that tenant.",
+            "tenant",
+        )
+    return header
+
+
+def _load(
+    conn: Connection, tenant: str, records: Iterator[tuple[int, int, dict[str, Any]]], name: str
+) -> int | None:
+    """Copy the records in, and return the number of events that the last line says there are."""
+    held: defaultdict[Table, list[list[Any]]] = defaultdict(list)
+    readers = {table: [(column.name, _reader(column)) for column in table.c] for table in _TABLES.values()}
+    size, conversation, end = 0, None, None
+    for number, chars, record in records:
+        try:
+            if record["record"] == "end":
+                end = record["events"]
+                continue
+            table = _TABLES[record["record"]]
+            if table is conversations:
+                conversation = record["id"]
+            elif table is events:
+                stored = None if record["seal"]["salt"] is None else payload.dump(record["data"])
+                record |= {"conversation": conversation, "payload": stored} | record["seal"]
+            record["tenant"] = tenant
+            held[table].append(
+                [
+                    value if (value := record[key]) is None or not read else read(value)
+                    for key, read in readers[table]
+                ]
+            )
+        except (KeyError, ValueError, TypeError):
+            raise InvalidInput(f"{name}, line {number}, is no record of an archive. {_WHOLE}") from None
+        if (size := size + chars) >= _BATCH_CHARS:
+            size = 0
+            _copy(conn, held, name)
+    _copy(conn, held, name)
+    return end
+
+
+def _reader(column: Column[Any]) -> Any:
+    if isinstance(column.type, BigInteger) and column.name in ("id", "conversation", "customer", "actor"):
+        return journal.id_of
+    if isinstance(column.type, DateTime):
+        return datetime.fromisoformat
+    return bytes.fromhex if isinstance(column.type, LargeBinary) else None
+
+
+def _copy(conn: Connection, held: dict[Table, list[list[Any]]], name: str) -> None:
+    driver: Any = conn.connection.driver_connection
+    try:
+        for table, rows in held.items():
+            with driver.cursor().copy(
+                f"COPY {table.fullname} ({', '.join(table.c.keys())}) FROM STDIN"
+            ) as copy:
+                for row in rows:
+                    copy.write_row(row)
+    except psycopg.errors.UniqueViolation:
+        raise Conflict(
+            f"{name} repeats a record, or one that the store holds. Restore it into a new store."
+        ) from None
+    except (psycopg.DataError, psycopg.IntegrityError, psycopg.errors.SyntaxError, UnicodeError):
+        raise InvalidInput(f"{name} holds a value of the wrong type. {_WHOLE}") from None
+    except psycopg.ProgrammingError as error:
+        if error.sqlstate:
+            raise
+        raise InvalidInput(f"{name} holds a value of the wrong type. {_WHOLE}") from None
+    held.clear()

@@ -1,0 +1,85 @@
+"""Which events an export of a ticket, a customer or a query holds, and what a customer's leaves out."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import ColumnElement, or_, select
+
+from foldlog.projections.search.content import UNINDEXED
+from foldlog.projections.search.filters import Filters
+from foldlog.projections.search.finding import Search
+from foldlog.projections.snapshots import valid_summary
+from foldlog.store import read
+from foldlog.store.aliases import alias
+from foldlog.store.database import Database
+from foldlog.store.events import RETRACTABLE, Audience, Event
+from foldlog.store.fetch import Fetcher
+from foldlog.store.journal import JOURNAL
+from foldlog.store.tables import conversations, events, parties
+
+_TICKETS, _EVENTS = 500, 1000
+
+
+def choose(
+    db: Database, tenant: str, text: str | None, filters: Filters, audience: Audience
+) -> Iterator[Event]:
+    """Whole tickets in order, or the hits of a search, newest first. Bad input is refused at once."""
+    where = _for_customers() if audience == "customer" else []
+    found: Iterator[Event]
+    if text is None and set(filters.given) <= {"ticket", "customer"}:
+        found = _histories(db, tenant, filters, where)
+    else:
+        found = Search(db, tenant, text, filters, audience, None).hits(*where)
+    return map(_without_staff, found) if audience == "customer" else found
+
+
+def _histories(
+    db: Database, tenant: str, filters: Filters, where: list[ColumnElement[bool]]
+) -> Iterator[Event]:
+    c = conversations.c
+    query = select(c.name, c.id, c.seq).where(c.tenant == tenant).order_by(c.name).limit(_TICKETS)
+    if filters.ticket:
+        query = query.where(c.name.in_([filters.ticket, alias(tenant, filters.ticket)]))
+    if filters.customer:
+        party = select(parties.c.id).where(parties.c.tenant == tenant, parties.c.name == filters.customer)
+        query = query.where(c.customer == party.scalar_subquery())
+    fetch, after = Fetcher(db, *where), JOURNAL
+    while True:
+        with db.connect() as conn:
+            if not (tickets := conn.execute(query.where(c.name > after)).all()):
+                return
+        after = tickets[-1].name
+        keys = ((ticket.id, seq) for ticket in tickets for seq in range(1, ticket.seq + 1))
+        while page := list(islice(keys, _EVENTS)):
+            yield from (event for _, event in fetch(page))
+
+
+def _for_customers() -> list[ColumnElement[bool]]:
+    """What was retracted was often another customer's, and so may be its reason and the summaries over it."""
+    kind = events.c.kind
+    document = events.alias("condensed")
+    withdrawn = select(document.c.seq).where(
+        document.c.conversation == events.c.conversation,
+        read.is_kind(document, "retraction"),
+        events.c.ref.between(document.c.ref, document.c.through),
+    )
+    return [
+        events.c.audience == "customer",
+        kind.not_in((*UNINDEXED, "instructions", "retraction")),
+        or_(kind.not_in(RETRACTABLE), ~read.retracted()),
+        or_(kind != "summary", valid_summary("customer")),
+        or_(kind != "condensation", ~withdrawn.exists()),
+    ]
+
+
+def _without_staff(event: Event) -> Event:
+    """Who handled the ticket is their own data, as are the addresses in an imported message's headers."""
+    data: Any = event.data
+    if data and event.kind == "message":
+        data = {key: value for key, value in data.items() if key != "source"}
+    elif data and event.kind in ("summary", "condensation"):
+        data = {key: data[key] for key in ("name", "text") if key in data}
+    return event.model_copy(
+        update={"data": data, "actor": event.actor if event.actor == event.customer else None}
+    )

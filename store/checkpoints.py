@@ -1,0 +1,120 @@
+"""Checkpoints: where every ticket stood, signed with Ed25519, to be kept out of the database's reach.
+
+The file is JSON Lines: a header, a line for each ticket, and the signature over all of them.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from hashlib import sha256
+from itertools import islice
+from typing import IO, Any
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from sqlalchemy import Connection
+
+from foldlog.store import journal, payload, scan
+from foldlog.store.aliases import alias, is_alias
+from foldlog.store.database import run
+from foldlog.store.errors import InvalidInput
+from foldlog.store.verify import Verification
+
+VERSION = 1
+_BATCH = 1000
+_CUSTOMERS = "SELECT id, name FROM foldlog.parties WHERE id = ANY($1::bigint[])"
+_NOW = """
+    SELECT c.name, c.seq,
+        (SELECT hash FROM foldlog.events WHERE conversation = was.id AND seq = was.seq LIMIT 1),
+        CASE WHEN c.reset > was.seq THEN ARRAY(
+            SELECT payload FROM foldlog.events WHERE conversation = was.id AND kind = 'erasure' AND seq > was.seq
+        ) END
+    FROM unnest($2::bigint[], $3::int[]) WITH ORDINALITY AS was (id, seq, number)
+    LEFT JOIN LATERAL (SELECT * FROM foldlog.conversations WHERE id = was.id AND tenant = $1 OFFSET 0) c ON true
+    ORDER BY was.number
+"""
+
+
+def lines(conn: Connection, tenant: str, key: Ed25519PrivateKey) -> Iterator[str]:
+    signed = sha256()
+    for record in _records(conn, tenant):
+        signed.update(_canonical(record))
+        yield json.dumps(record) + "\n"
+    yield json.dumps({"signature": key.sign(signed.digest()).hex()}) + "\n"
+
+
+def _records(conn: Connection, tenant: str) -> Iterator[dict[str, Any]]:
+    yield {"foldlog_checkpoint": VERSION, "tenant": tenant, "at": datetime.now(UTC).isoformat()}
+    for batch in scan.head_rows(conn, tenant):
+        customers = dict(run(conn, _CUSTOMERS, ([head.customer for head in batch],)))
+        for head in filter(lambda head: head.seq, batch):
+            # No erasure reaches the file, so it doesn't spell an id that names a person.
+            customer = customers.get(head.customer)
+            personal = "@" in head.name or (customer and customer.casefold() in head.name.casefold())
+            name = alias(tenant, head.name) if personal and not is_alias(head.name) else head.name
+            yield {"ticket": name, "id": journal.spell(head.id), "seq": head.seq, "hash": head.hash.hex()}
+
+
+def authenticate(file: IO[str], name: str, tenant: str, key: Ed25519PublicKey) -> Iterator[dict[str, Any]]:
+    """Check the signature, and then give the tickets' lines."""
+    start, signed = file.tell(), sha256()
+    records = _read(file, name)
+    header = last = next(records, {})
+    if header.get("foldlog_checkpoint") != VERSION:
+        raise InvalidInput(f"{name} is not a checkpoint. Give a file that `foldlog checkpoint` wrote.")
+    for record in records:
+        signed.update(_canonical(last))
+        last = record
+    if not isinstance(last.get("signature"), str):
+        raise InvalidInput(f"{name} doesn't end with its signature. Give a whole copy of the checkpoint.")
+    try:
+        key.verify(bytes.fromhex(last["signature"]), signed.digest())
+    except (InvalidSignature, ValueError):
+        raise InvalidInput(
+            f"The signature of {name} doesn't match: it was altered, or signed with another key."
+        ) from None
+    if header["tenant"] != tenant:
+        raise InvalidInput(f"{name} is of the tenant {header['tenant']!r}. Connect to that one.", "tenant")
+    file.seek(start)
+    return (record for record in _read(file, name) if "id" in record)
+
+
+def compare(
+    conn: Connection, tenant: str, tickets: Iterable[dict[str, Any]], report: Verification, only: int | None
+) -> None:
+    """A chain that verifies, and that passes through the signed hash, is unchanged up to there."""
+    wanted = (was for was in tickets if only in (None, journal.id_of(was["id"])))
+    report.checkpoint_tickets, receipts = 0, set()
+    while batch := list(islice(wanted, _BATCH)):
+        keys = [journal.id_of(was["id"]) for was in batch], [was["seq"] for was in batch]
+        for was, (name, seq, hash, erasures) in zip(batch, run(conn, _NOW, (tenant, *keys)), strict=True):
+            report.checkpoint_tickets += bool(was["ticket"])
+            if name is None:
+                report.add("deleted", was["ticket"], None, f"it was deleted, with its {was['seq']} events")
+            elif seq < was["seq"]:
+                report.add("rewound", name, seq + 1, f"its head was rewound from event {was['seq']} to {seq}")
+            elif hash is None or hash.hex() != was["hash"]:
+                report.add("rewritten", name, was["seq"], "its chain was recomputed at or before this event")
+            elif was["ticket"] not in (name, alias(tenant, name)) and name != alias(tenant, was["ticket"]):
+                report.add("renamed", name, None, f"its id was {was['ticket']!r}")
+            if erasures and report.ok:
+                receipts.update(payload.decode(text)["receipt"] for text in erasures)
+    report.receipts_since = sorted(receipts)
+
+
+def _read(file: IO[str], name: str) -> Iterator[dict[str, Any]]:
+    for number, line in enumerate(iter(file.readline, ""), 1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise InvalidInput(f"{name}, line {number}, is no part of a checkpoint. Give an unaltered copy.")
+        yield record
+
+
+def _canonical(record: dict[str, Any]) -> bytes:
+    """What is signed is the content, so a copy with other line ends or spacing is as good."""
+    return json.dumps(record, sort_keys=True).encode()
