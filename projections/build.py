@@ -138,7 +138,9 @@ def _make_room(
     request, oldest = view.request, older[0] if older else turn
     if selection.first_request and request and request.seq < turn.first:
         lost = request.seq < oldest.first or tokens(older) > room - reserved
-        if lost and (sent := _request(view, request, (room - reserved) // 2)):
+        # The share is what usually binds, so a long request is cut at the same place from turn to turn.
+        limit = min(int(room * selection.request_share), (room - reserved) // 2)
+        if lost and (sent := _request(view, request, limit)):
             draft.parts.request = sent
             draft.record["request"] = (request.seq, sent.entries[0].chars)
             draft.add("first request", sent.lines[0])

@@ -8,10 +8,12 @@ A family is the words that begin alike, such as `refund` and `refundable`, or `R
 They lie side by side, so one range of the array gives a word's exact and near matches.
 """
 
+import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +46,8 @@ ASKS, TIMED, NUMBERED, OF_SELF, OF_OTHER, CORRECTS, COUNTED = (1 << bit for bit 
 _NOVEL_AFTER = 20  # A word is novel if this many passages have gone by without it; unheard if all have.
 _RECENT_POSTINGS = 4096
 _LABEL_TOKENS = 4
+_BATCH = 256
+_DIGIT = re.compile(r"\d")
 
 
 class Segment(NamedTuple):
@@ -69,14 +73,18 @@ class Segment(NamedTuple):
 
 def content(words: Iterable[str]) -> list[str]:
     """The terms that are worth indexing."""
-    return [english.ROOTS.get(word, word) for word in words if word not in english.STOP]
+    root, stop = english.ROOTS.get, english.STOP
+    return [root(word, word) for word in words if word not in stop]
 
 
-def key(term: str) -> int:
-    """A term's family and word. An identifier is a family of its own: a near miss is another order."""
-    whole = zlib.crc32(term.encode())
-    family = zlib.crc32(term[:FAMILY_LETTERS].encode()) if term.isalpha() else whole
-    return (family >> 2) << WORD_BITS | whole % (1 << WORD_BITS)
+def keys(words: Sequence[str]) -> Ints:
+    """Each term's family and word. An identifier is a family of its own: a near miss is another order."""
+    families = _hashes([word[:FAMILY_LETTERS] if word.isalpha() else word for word in words])
+    return families >> 2 << WORD_BITS | _hashes(words) % (1 << WORD_BITS)
+
+
+def _hashes(words: Sequence[str]) -> Ints:
+    return np.fromiter(map(zlib.crc32, map(str.encode, words)), np.int64, len(words))
 
 
 def passage_of(postings: Ints) -> Ints:
@@ -84,26 +92,34 @@ def passage_of(postings: Ints) -> Ints:
 
 
 def segment(sources: Iterable[Source]) -> Segment:
+    described = (passage for source in sources for passage in _describe(source))
     rows: list[tuple[int, ...]] = []
-    postings: list[Ints] = []
-    for source in sources:
-        speaker, day = SPEAKERS.index(source.role), source.day
-        bytes_per_token = size(source.text) / source.tokens if source.tokens else 4
-        for start, end in spans(source.text):
-            text = source.text[start:end]
-            words = terms(f"{source.name[:100]} {text}" if source.name else text)
-            counts = Counter(map(key, content(words)))
-            place = len(rows) << COUNT_BITS
-            found = [term << TERM_SHIFT | place | min(count, MAX_COUNT) for term, count in counts.items()]
-            postings.append(np.array(found, np.int64))
-            data, traits = text.encode("utf-8", "surrogatepass"), _traits(text, words)
-            if len(text) == len(source.text) and source.role != "document":
-                tokens, traits = count_text(quotation(source.role, text)), traits | COUNTED
-            else:
-                tokens = round(len(data) / bytes_per_token) + _LABEL_TOKENS
-            digest = zlib.crc32(data) >> 1
-            rows.append((source.seq, start, end, tokens, counts.total(), speaker, day, traits, digest, 0, 0))
+    postings = []
+    while batch := list(islice(described, _BATCH)):
+        counts = [counted for _, counted in batch]
+        places = np.arange(len(rows), len(rows) + len(batch)).repeat(list(map(len, counts)))
+        times = np.fromiter(chain.from_iterable(map(Counter.values, counts)), np.int64, len(places))
+        found = keys(list(chain.from_iterable(counts)))
+        postings.append(found << TERM_SHIFT | places << COUNT_BITS | np.minimum(times, MAX_COUNT))
+        rows += (row for row, _ in batch)
     return Segment(np.array(rows, np.int32).reshape(-1, COLUMNS), _merged(postings))
+
+
+def _describe(source: Source) -> Iterator[tuple[tuple[int, ...], Counter[str]]]:
+    """Each passage's row, and its terms."""
+    speaker, day = SPEAKERS.index(source.role), source.day
+    bytes_per_token = size(source.text) / source.tokens if source.tokens else 4
+    for start, end in spans(source.text):
+        text = source.text[start:end]
+        words = terms(f"{source.name[:100]} {text}" if source.name else text)
+        counts = Counter(content(words))
+        data, traits = text.encode("utf-8", "surrogatepass"), _traits(text, words)
+        if len(text) == len(source.text) and source.role != "document":
+            tokens, traits = count_text(quotation(source.role, text)), traits | COUNTED
+        else:
+            tokens = round(len(data) / bytes_per_token) + _LABEL_TOKENS
+        digest = zlib.crc32(data) >> 1
+        yield (source.seq, start, end, tokens, counts.total(), speaker, day, traits, digest, 0, 0), counts
 
 
 def concatenate(segments: Sequence[Segment]) -> Segment:
@@ -143,9 +159,9 @@ class Index:
             settled, recent = _merged([settled, recent]), EMPTY.recent
         return Index(passages, settled, recent)
 
-    def lookup(self, keys: Ints) -> tuple[Ints, Ints]:
+    def lookup(self, wanted: Ints) -> tuple[Ints, Ints]:
         """The postings of the keys' families, and for each the position of its key."""
-        low = keys >> WORD_BITS << (WORD_BITS + TERM_SHIFT)
+        low = wanted >> WORD_BITS << (WORD_BITS + TERM_SHIFT)
         high = low | ((1 << (WORD_BITS + TERM_SHIFT)) - 1)
         found = [
             run[start:stop]
@@ -154,7 +170,7 @@ class Index:
                 run.searchsorted(low).tolist(), run.searchsorted(high, "right").tolist(), strict=True
             )
         ]
-        owners = np.arange(len(found)) % max(len(keys), 1)
+        owners = np.arange(len(found)) % max(len(wanted), 1)
         return np.concatenate([EMPTY.recent, *found]), owners.repeat([len(part) for part in found])
 
 
@@ -179,7 +195,7 @@ def _traits(text: str, words: list[str]) -> int:
     return (
         ASKS * ("?" in text or "？" in text)
         | TIMED * (not english.TIME.isdisjoint(present))
-        | NUMBERED * any(map(str.isdecimal, present))
+        | NUMBERED * bool(_DIGIT.search(text))
         | OF_SELF * (not english.FIRST_PERSON.isdisjoint(present))
         | OF_OTHER * (not english.SECOND_PERSON.isdisjoint(present))
         | CORRECTS * (not english.CORRECTION.isdisjoint(present))

@@ -32,7 +32,7 @@ class Matches:
 def match(index: Index, passages: Table, question: Question) -> Matches:
     """Match within `passages`, the first rows of the index."""
     words = [*question.own, *question.borrowed]
-    keys = np.array([ix.key(word) for word in words], np.int64)
+    keys = ix.keys(words)
     postings, term = index.lookup(keys)
     passage = ix.passage_of(postings)
     if len(passages) < len(index.passages):

@@ -57,8 +57,7 @@ def terms(text: str) -> list[str]:
     """
     stem = Stemmer.Stemmer("english", 0).stemWord  # One for each call: a stemmer is not thread-safe.
     found: list[str] = []
-    for match in _TOKENS.finditer(text.translate(_FOLDING)):
-        unspaced, word = match.groups()
+    for unspaced, word in map(re.Match.groups, _TOKENS.finditer(text.translate(_FOLDING))):
         if unspaced:
             found += _DENSE_CHARACTER.findall(unspaced) if len(unspaced) > 1 else unspaced
             found += map("".join, pairwise(unspaced))

@@ -15,7 +15,9 @@ from foldlog.projections.strategies.base import (
 from foldlog.projections.strategies.recall import Recalling, whole_room
 
 # Shares of the room once the ticket has outgrown it. Recalled passages take what is left.
+REQUEST = 1 / 3
 SUMMARY = 0.25
+# These are of the room that the first request leaves.
 RECENT_MOST = 0.35
 RECENT_LEAST = 0.1
 # The exchange before the question is what "it" and "that one" refer to, so it may take more.
@@ -24,7 +26,7 @@ FOLD_AHEAD = 0.75
 
 
 class Auto(Recalling):
-    """Everything while it fits; then the first request, a summary, the recent messages and recalled passages."""
+    """Everything while it fits; then the first request, a summary, recent messages and recalled passages."""
 
     masks = True
 
@@ -45,22 +47,23 @@ class Auto(Recalling):
                 if _cost(context, exchanges, mask) <= whole_room(context):
                     return Selection(exchanges, mask=mask, recall=self)
 
-        summary, mask = view.adopted, masks[0]
+        summary, mask, room = view.adopted, masks[0], _after_request(context)
         kept = since(exchanges, context.cut)
-        most = 1 - SUMMARY if context.mid_turn else RECENT_MOST
+        most = room - context.room * SUMMARY if context.mid_turn else room * RECENT_MOST
         makeshift = summary is None or (view.previous is not None and view.previous.bridged)
         awaited = makeshift and view.summary is not summary and not context.mid_turn
-        if not context.cut or awaited or _cost(context, kept, mask) > context.room * most:
+        if not context.cut or awaited or _cost(context, kept, mask) > most:
             summary = view.summary
             kept = since(context.unfolded(summary), context.cut)
             mask = max(masks[:2]) if len(masks) > 2 else masks[0]
-            if _cost(context, kept, mask) > context.room * RECENT_MOST:
+            if _cost(context, kept, mask) > room * RECENT_MOST:
                 kept = self._least(context)
-            if _cost(context, kept, mask) > context.room * PREVIOUS_MOST:
+            if _cost(context, kept, mask) > room * PREVIOUS_MOST:
                 mask = max(masks)
         return Selection(
             kept,
             first_request=True,
+            request_share=REQUEST,
             summary=summary,
             bridge=True,
             summary_share=SUMMARY,
@@ -71,7 +74,7 @@ class Auto(Recalling):
     def fold(self, context: Context) -> int | None:
         summary = context.view.summary
         unfolded = context.unfolded(summary)
-        limit = (context.room * RECENT_MOST if summary else whole_room(context)) * FOLD_AHEAD
+        limit = (_after_request(context) * RECENT_MOST if summary else whole_room(context)) * FOLD_AHEAD
         masked = unfolded[-3].last if len(unfolded) > 2 else 0
         if _cost(context, unfolded, masked) <= limit:
             return None
@@ -79,14 +82,19 @@ class Auto(Recalling):
 
     def _least(self, context: Context) -> Sequence[Exchange]:
         """The exchanges that a cut leaves."""
-        exchanges = context.exchanges
-        kept = newest(exchanges, int(context.room * RECENT_LEAST))
+        exchanges, room = context.exchanges, _after_request(context)
+        kept = newest(exchanges, int(room * RECENT_LEAST))
         for count in (3, 2):
             last = exchanges[-count:]
             share = PREVIOUS_MOST if count == 2 else RECENT_MOST * 0.6
-            if len(kept) < count and last and _cost(context, last, last[-1].first) <= context.room * share:
+            if len(kept) < count and last and _cost(context, last, last[-1].first) <= room * share:
                 return last
         return kept
+
+
+def _after_request(context: Context) -> int:
+    request = context.view.request
+    return context.room - min(request.tokens if request else 0, int(context.room * REQUEST))
 
 
 def _cost(context: Context, exchanges: Sequence[Exchange], mask: int) -> int:

@@ -25,6 +25,8 @@ class Selection:
     """The exchanges to send. The newest is always sent, and the oldest are dropped if they don't fit."""
     first_request: bool = False
     """Also send the customer's first message, if it is not among them."""
+    request_share: float = 0.45
+    """The most of the room that it may take."""
     summary: Note | None = None
     bridge: bool = False
     """Cover whatever is neither sent nor summarised with a provisional digest."""
@@ -67,9 +69,9 @@ class Context:
 
     @property
     def mid_turn(self) -> bool:
-        """Whether the newest question has had a prompt already, as in a tool loop."""
-        previous = self.view.previous
-        return bool(previous and self.exchanges and previous.seq > self.exchanges[-1].first)
+        """Whether the agent is in a tool loop, whose earlier prompts this one should begin with."""
+        previous, turn = self.view.previous, self.exchanges[-1] if self.exchanges else None
+        return bool(previous and turn and turn.answered and not turn.settled and previous.seq > turn.first)
 
     @property
     def summary(self) -> Note | None:

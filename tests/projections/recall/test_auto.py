@@ -48,6 +48,19 @@ def test_a_tool_loop_keeps_its_passages_until_they_must_give_way(log, strategy):
     assert GATE in text_of(crowded) and crowded.tokens <= 1500
 
 
+def test_a_long_first_request_is_cut_at_one_place_and_its_middle_can_be_recalled(log):
+    log.set_policy("default", {"strategy": "auto", "budget": 1500})
+    lines = [message["content"] for message in small_talk(100)]
+    ticket = log.conversation("t")
+    ticket.append(user("\n".join([*lines[:100], GATE, *lines[100:]])), agent("I see."))
+    first, second = (
+        ticket.prompt(user("Well?")),
+        ticket.prompt(agent("Yes."), user("What was my gate's code?")),
+    )
+    assert first.to_openai()[0] == second.to_openai()[0] and GATE not in second.to_openai()[0]["content"]
+    assert GATE in second.to_openai()[-1]["content"]
+
+
 def test_a_masked_result_can_be_recalled(log):
     log.set_policy("default", {"strategy": "auto", "budget": 1500})
     rows = [{"parcel": 1000 + n, "state": "shipped"} for n in range(300)]
