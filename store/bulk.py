@@ -14,6 +14,7 @@ from sqlalchemy import Column, Connection
 from sqlalchemy.dialects import postgresql
 
 from foldlog.store import heads, jobs, tenants
+from foldlog.store.aliases import alias
 from foldlog.store.chain import Sealed
 from foldlog.store.database import run
 from foldlog.store.events import PAYLOAD_VERSION, Audience
@@ -111,8 +112,11 @@ def epoch(conn: Connection, tenant: str) -> int:
     return int(found[0][0])
 
 
-def find_heads(conn: Connection, tenant: str, names: Iterable[str]) -> dict[str, Head]:
-    return {head.name: head for head in (Head(*row) for row in run(conn, _HEADS, (tenant, list(names))))}
+def find_heads(conn: Connection, tenant: str, names: Collection[str]) -> dict[str, Head]:
+    """By the name asked for. A ticket whose id has been erased is found under its alias."""
+    wanted = {alias(tenant, name): name for name in names} | {name: name for name in names}
+    found = (Head(*row) for row in run(conn, _HEADS, (tenant, list(wanted))))
+    return {wanted[head.name]: head for head in found}
 
 
 def find_messages(conn: Connection, ids: Iterable[int]) -> dict[int, list[Stored]]:

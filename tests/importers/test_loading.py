@@ -137,6 +137,7 @@ def nested(depth):
     ("bad", "kind", "cause"),
     [
         ('{"id": "b", "messages": [\n', InvalidInput, "line 2: not valid JSON"),
+        ('{"ticket": "b", "comment": "Hello"}\n', InvalidInput, 'line 2: the ticket has no "id"'),
         ('{"messages": []}\n', InvalidInput, 'line 2: the ticket has no "id"'),
         ('{"id": "b", "messages": "hello"}\n', InvalidInput, 'line 2: "messages" must be a list'),
         (line("b\0", "one"), InvalidInput, "line 2: The ticket id must"),
@@ -149,7 +150,7 @@ def nested(depth):
         (line("b", "one", user("two") | {"deep": nested(70)}), TooLarge, "line 2, message 2: .*64 deep"),
         (line("b", "one", " " * 2**24), TooLarge, "line 2, message 2: .*16 MiB"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_line_is_named_and_its_ticket_left_out_whole(desk, bad, kind, cause):
     with pytest.raises(kind, match=cause):

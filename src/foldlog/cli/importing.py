@@ -130,7 +130,9 @@ def _progress() -> Iterator[Callable[["Report"], None]]:
 
 def _describe(report: "Report") -> None:
     verb = "Would add" if report.dry_run else "Added"
-    output.line(f"{verb} {output.count(report.added, 'message')}.")
+    output.line(
+        f"{verb} {output.count(report.added, 'event' if 'foldlog' in report.formats else 'message')}."
+    )
     output.fields(
         {
             "Read as": ", ".join(report.formats) or None,

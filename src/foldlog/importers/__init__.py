@@ -31,7 +31,7 @@ def import_file(
     from foldlog.importers.run import run_import
 
     return run_import(
-        log._tickets,
+        log,
         paths,
         Options(**options),
         dry_run=dry_run,

@@ -42,7 +42,10 @@ def records(file: IO[str], name: str) -> Iterator[Record]:
 
 
 def _is_page(value: Json) -> bool:
-    return "id" not in value and "messages" not in value and not _PAGE_KEYS.isdisjoint(value)
+    if "id" in value or "messages" in value:
+        return False
+    held = [value[key] for key in _PAGE_KEYS.intersection(value) if value[key] is not None]
+    return bool(held) and all(isinstance(one, list | dict) for one in held)
 
 
 class _Scanner:
@@ -95,7 +98,7 @@ class _Scanner:
         if key in _PAGE_KEYS and self.peek() == "[":
             for _ in self._elements("]"):
                 self._decode(MAX_RECORD)
-            return None
+            return []
         if self.peek() == "{" and key == "data":
             return {inner: self._outline(inner) for inner in self._members()}
         return self._decode(MAX_RECORD)

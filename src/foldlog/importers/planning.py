@@ -98,7 +98,7 @@ class Rehearsal:
                 for entry, draft in zip(plan.found.new, plan.drafts, strict=False)
             ]
             state = pickle.dumps((plan.head, [*stored, *added]))
-            self._db.execute("REPLACE INTO tickets VALUES (?, ?)", (plan.head.name, state))
+            self._db.execute("REPLACE INTO tickets VALUES (?, ?)", (plan.ticket.id, state))
 
     def find(self, id: str) -> tuple[Head, list[Stored]] | None:
         row = self._db.execute("SELECT state FROM tickets WHERE id = ?", (id,)).fetchone()

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import get_args
 
+from foldlog.client.log import Log
 from foldlog.files import AnyPath
 from foldlog.importers.entries import DateOrder, FileFormat, Options, Report, Ticket
 from foldlog.importers.loader import Loader
 from foldlog.importers.planning import Planner
 from foldlog.importers.sources import Sources
-from foldlog.projections.tickets import Tickets
 from foldlog.store.errors import FoldlogError, InvalidInput, Unavailable
 from foldlog.store.names import check_name
 
@@ -20,7 +20,7 @@ _BATCH_BYTES = 4 * 1024 * 1024
 
 
 def run_import(
-    tickets: Tickets,
+    log: Log,
     paths: Sequence[AnyPath],
     options: Options,
     *,
@@ -30,7 +30,7 @@ def run_import(
     on_refusal: Callable[[FoldlogError], None] | None = None,
 ) -> Report:
     _check(options)
-    report = Report(dry_run)
+    tickets, report = log._tickets, Report(dry_run)
 
     def tick() -> None:
         if progress:
@@ -57,6 +57,14 @@ def run_import(
         raise Unavailable(
             f"Can't sort the export on disk: {error}. Point TMPDIR at a folder with room."
         ) from None
+    for path in sources.archives:
+        restored = log.restore(path, dry_run=dry_run, encoding=options.encoding)
+        report.tickets += restored.tickets
+        if restored.repeated:
+            report.known += restored.events
+        else:
+            report.new_tickets += restored.tickets
+            report.added += restored.events
     if report.added and not dry_run:
         tickets.on_due()
     return report

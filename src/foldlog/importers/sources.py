@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, TypeVar
 
+from foldlog.exports import archive
 from foldlog.files import AnyPath, decoded, open_bytes
 from foldlog.importers import chatwoot, intercom, jsonstream, mail, table, transcripts, zendesk
 from foldlog.importers.entries import FileFormat, Options, Refuse, Report, Ticket
@@ -21,6 +22,7 @@ from foldlog.store.messages import Json
 T = TypeVar("T")
 
 _RECOGNISERS: dict[FileFormat, Callable[[Json], bool]] = {
+    "foldlog": archive.recognises,
     "jsonl": transcripts.recognises,
     "intercom": intercom.recognises,
     "chatwoot": chatwoot.recognises,
@@ -45,6 +47,7 @@ class Sources:
     def __init__(self, options: Options, report: Report, tick: Callable[[], None], refuse: Refuse) -> None:
         self._options, self._report, self._tick, self._refuse = options, report, tick, refuse
         self.sides = Sides(options.agents, report)
+        self.archives: list[str] = []  # foldlog's own full exports, which are restored and not read here.
 
     def tickets(self, paths: Sequence[AnyPath]) -> Generator[Ticket, None, None]:
         with closing(Stage()) as pool, closing(Threads(self._options.account)) as threads:
@@ -84,13 +87,22 @@ class Sources:
                     stage.add(self._counted(table.read(text, name, options, report)))
                     yield from stage.tickets()
             elif first := next(records := jsonstream.records(text, name), None):
-                yield from self._json(format or _json_format(first.data), chain([first], records), pool)
+                if archive.is_partial(first.data):
+                    raise InvalidInput(
+                        f"{name} is foldlog's export of a ticket, a customer or a query, which is for reading. "
+                        "Only a full export can be imported."
+                    )
+                format = format or _json_format(first.data)
+                self._saw(format)
+                if format == "foldlog":
+                    self.archives.append(name)
+                else:
+                    yield from self._json(format, chain([first], records), pool)
             else:
                 report.note(f"{name} holds no records.")
 
     def _json(self, format: FileFormat, records: Iterable[Record], pool: Stage) -> Iterator[Ticket]:
         options, report = self._options, self._report
-        self._saw(format)
         if format in ("zendesk", "chatwoot"):
             read = zendesk.read if format == "zendesk" else chatwoot.read
             pool.add(self._counted(read(records, options, report)))
