@@ -57,7 +57,7 @@ class Exchange:
     @property
     def settled(self) -> bool:
         """Whether it ends on the agent's answer."""
-        return self.answered and self.messages[-1].role == "assistant"
+        return bool(self.messages) and self.messages[-1].role == "assistant"
 
     def masked(self, counter: Counter | None) -> "Exchange":
         """With bulky tool results replaced by a stub."""

@@ -14,6 +14,7 @@ from foldlog.store.append import ViewRow, save_view
 from foldlog.store.database import run
 from foldlog.store.events import Row
 from foldlog.store.heads import Head
+from foldlog.store.read import by_index
 
 # Past this many events, finding the tail afresh is quicker than reading all that happened since.
 MOST_BEHIND = 256
@@ -54,13 +55,23 @@ def load(conn: Connection, head: Head, rules: Rules) -> View:
 
 def rebuild(conn: Connection, head: Head, rules: Rules) -> View:
     """The view at `head`, from the log alone."""
-    tokens = rules.budget * 5 // 4 + 200
+    tokens, doubted = rules.budget * 5 // 4 + 200, None
     while True:
-        snapshot = snapshots.derive(conn, head, rules, tokens)
+        with by_index(conn):
+            snapshot = snapshots.derive(conn, head, rules, tokens)
         view = _restore(conn, head, rules, snapshot)
-        # The tail may have begun inside an exchange. It is whole once the view has let that one go.
-        if snapshot.complete or view.before >= snapshot.start:
+        if snapshot.complete:
             return view
+        # The tail may have begun inside an exchange. It is whole once the view has let that one go,
+        # unless it opens on a result whose call may lie further back.
+        if view.before >= snapshot.start:
+            roles = (entry.role for exchange in view.exchanges for entry in exchange.entries)
+            if (
+                next((role for role in roles if role in ("assistant", "tool")), None) != "tool"
+                or doubted == view.start
+            ):
+                return view
+            doubted = view.start
         tokens *= 3
 
 

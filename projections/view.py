@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 # How many sets of tools, instructions and reports of usage, a view remembers.
 REMEMBERED = 3
+_OPEN_EXCHANGES = 8
 USAGE_HEADROOM = 1.1
 # Usage also counts what a provider's own tools fetched, which must not shrink the budget to nothing.
 MOST_CORRECTION = 2
@@ -188,8 +189,13 @@ class View:
             same -= 1
         self.weight += sum(map(self._weigh, new[same:])) - sum(map(self._weigh, old[same:]))
         self.held += sum(map(_HELD, new[same:])) - sum(map(_HELD, old[same:]))
-        # Keep just over a budget's worth before the newest exchange, whatever that one's size.
+        # Keep just over a budget's worth before the newest exchange, whatever that one's size, and
+        # before any that a late result may yet join to it.
         spare, drop = self.weight - self._weigh(new[-1]) - self.rules.budget, 0
+        for exchange in new[-2:-_OPEN_EXCHANGES:-1]:
+            if exchange.settled:
+                break
+            spare -= self._weigh(exchange)
         while (oldest := self._weigh(new[drop])) < spare:
             spare -= oldest
             self.weight -= oldest

@@ -1,9 +1,11 @@
 """Reading the log: by ticket and range, one page at a time."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
+from psycopg.pq import TransactionStatus
 from sqlalchemy import ColumnElement, Connection, FromClause, Select, exists, func, literal, select
 
 from foldlog.store import payload
@@ -17,7 +19,31 @@ PAGE_ROWS = 500
 # A page also ends at about this size, so that a run of huge events doesn't fill the memory.
 PAGE_BYTES = 8 * 1024 * 1024
 
+_SCANS = "SET LOCAL enable_seqscan = {0}; SET LOCAL enable_bitmapscan = {0}"
+
 ROW_COLUMNS = [events.c[name] for name in Row._fields]
+
+
+@contextmanager
+def by_index(conn: Connection) -> Iterator[None]:
+    """Make reads of a ticket walk its index, and so stop at their limit.
+
+    The planner takes every ticket for an average, short one, and would sooner fetch all of it and sort.
+    """
+    if conn.info.get("by index"):
+        yield
+        return
+    driver: Any = conn.connection.driver_connection
+    alone, info = driver.autocommit, conn.info
+    conn.exec_driver_sql("BEGIN; " * alone + _SCANS.format("off"))
+    info["by index"] = True
+    try:
+        yield
+    finally:
+        del info["by index"]
+        status = TransactionStatus.UNKNOWN if conn.invalidated else driver.info.transaction_status
+        if status == TransactionStatus.INTRANS or (alone and status == TransactionStatus.INERROR):
+            conn.exec_driver_sql("COMMIT" if alone else _SCANS.format("DEFAULT"))
 
 
 def name_of(party: ColumnElement[Any]) -> ColumnElement[str | None]:
@@ -90,7 +116,7 @@ def history(db: Database, conversation: int, *where: ColumnElement[bool], after:
     """No connection is held between pages, so the caller may take its time, or stop."""
     while True:
         source = page(conversation, after, *where)
-        with db.connect() as conn:
+        with db.connect() as conn, by_index(conn):
             found = conn.execute(select_events(source).order_by(source.c.seq)).all()
         if not found:
             return
@@ -107,7 +133,8 @@ def rows(conn: Connection, conversation: int, *where: ColumnElement[bool], after
 
 def rows_of(conn: Connection, source: FromClause) -> list[Row]:
     query = select(*(source.c[name] for name in Row._fields)).order_by(source.c.seq)
-    return list(map(Row._make, conn.execute(query)))
+    with by_index(conn):
+        return list(map(Row._make, conn.execute(query)))
 
 
 def rows_at(conn: Connection, conversation: int, seqs: Collection[int]) -> dict[int, Row]:

@@ -1,0 +1,76 @@
+"""Providers' caches need each prompt to begin with the one before, and so does Claude's signed thinking."""
+
+import itertools
+import json
+
+import pytest
+
+import foldlog
+from tests.talk import agent, calls, chat, open_ticket, result, user, words
+
+
+def thinks(thought, text="Done."):
+    return agent(
+        [{"type": "thinking", "thinking": thought, "signature": "c2ln"}, {"type": "text", "text": text}]
+    )
+
+
+def thoughts(prompt):
+    blocks = (block for turn in prompt.to_anthropic()["messages"] for block in turn["content"])
+    return [block["thinking"] for block in blocks if block["type"] == "thinking"]
+
+
+@pytest.mark.parametrize("policy", [{"strategy": "trim", "step": 800}, {"strategy": "auto"}])
+def test_most_prompts_begin_with_the_previous_one(log, policy):
+    ticket = open_ticket(log, budget=2400, **policy)
+    ticket.append(*chat(70))
+    prompts, renamed = [], {}
+    for number in range(100):
+        prompt = ticket.prompt(chat(1, first=100 + number)[0])
+        steps = [calls("x" * 50, name=f"f{number}"), result("x" * 50, "ok")] if number % 5 == 0 else []
+        ticket.append(*steps, agent("It is on its way."), reply_to=prompt)
+        if number % 3 == 0:
+            log.catch_up()
+        prompts.append(prompt.to_openai())
+        for call in (call for message in prompts[-1] for call in message.get("tool_calls", ())):
+            assert renamed.setdefault(call["function"]["name"], call["id"]) == call["id"]
+    kept = [new[: len(old) - 1] == old[:-1] for old, new in itertools.pairwise(prompts)]
+    assert 80 <= sum(kept) < 99
+
+
+def test_thinking_goes_back_until_anything_before_it_changes(log, database_url):
+    ticket = open_ticket(log, strategy="window", k=2, model="claude-sonnet-4-5")
+    seen = []
+    for number in range(4):
+        with foldlog.connect(database_url) as fresh:
+            prompt = fresh.conversation("ticket", channel="ticket").prompt(user(f"Question {number}"))
+        seen.append(thoughts(prompt))
+        ticket.append(thinks(f"thought {number}"), reply_to=prompt)
+    assert seen == [[], ["thought 0"], ["thought 0", "thought 1"], []]
+    assert [omission.first for omission in prompt.omitted if omission.reason == "reasoning"] == [6, 9]
+    assert "thought 0" in json.dumps(list(ticket.messages(format="anthropic")))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda log, ticket: ticket.pin("A new fact."),
+        lambda log, ticket: log.set_policy("ticket", {"strategy": "trim", "system": "New."}),
+        lambda log, ticket: ticket.retract(1),
+    ],
+)
+def test_thinking_is_dropped_when_its_prefix_is_edited(log, change):
+    ticket = open_ticket(log, strategy="trim", model="claude-sonnet-4-5")
+    ticket.append(thinks("before"), reply_to=ticket.prompt(user("Hello."), user("First?")))
+    change(log, ticket)
+    ticket.append(thinks("after"), reply_to=ticket.prompt(user("Second?")))
+    assert thoughts(ticket.prompt(user("Third?"))) == ["after"]
+
+
+def test_thinking_is_dropped_when_the_customer_wrote_while_it_ran(log):
+    ticket = open_ticket(log, strategy="trim", model="claude-sonnet-4-5")
+    prompt = ticket.prompt(user("First?"))
+    ticket.append(user("Also this."))
+    ticket.append(thinks("stale"), reply_to=prompt)
+    later = ticket.prompt(user("Second?"))
+    assert (thoughts(later), "Done." in words(later)) == ([], True)
