@@ -1,0 +1,15 @@
+"""Saying which extra an adapter needs."""
+
+from importlib.util import find_spec
+
+from foldlog.store.errors import FoldlogError
+
+
+class MissingExtra(FoldlogError, ImportError):
+    """An adapter was imported without its framework."""
+
+
+def require(module: str, extra: str) -> None:
+    parent = module.partition(".")[0]
+    if find_spec(parent) is None or find_spec(module) is None:
+        raise MissingExtra(f"This adapter needs `{module}`. Install it with: pip install 'foldlog[{extra}]'")

@@ -1,0 +1,168 @@
+"""LlamaIndex: a memory, and the agent that shows it every model call."""
+
+# ruff: noqa: E402
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from typing import Any, Self
+
+from foldlog.adapters.extras import require
+
+require("llama_index.core", "llamaindex")
+
+from llama_index.core.agent.workflow import AgentOutput, FunctionAgent, ToolCallResult
+from llama_index.core.llms import ChatMessage
+from llama_index.core.memory import BaseMemory
+from llama_index.core.tools import AsyncBaseTool
+from pydantic import PrivateAttr, model_serializer
+
+from foldlog.adapters import llamaindex_messages as convert
+from foldlog.adapters import standing, wire
+from foldlog.adapters.link import AnyTicket, Link
+from foldlog.projections.prompt import Prompt
+from foldlog.store import formats
+from foldlog.store.errors import InvalidInput
+
+# The prompt that a chat engine is waiting on. Each task and thread has its own, so runs may overlap.
+_asked: ContextVar[tuple[Link, Prompt] | None] = ContextVar("foldlog_asked", default=None)
+
+
+class FoldlogMemory(BaseMemory):
+    """A ticket as a memory. `channel` borrows that channel's policy.
+
+    `instructions` join the system text. `key` names the customer's next message, and a memory that repeats
+    the key doesn't store the message again.
+    """
+
+    _link: Link = PrivateAttr()
+    _instructions: str | None = PrivateAttr()
+
+    def __init__(
+        self,
+        ticket: AnyTicket,
+        *,
+        channel: str | None = None,
+        instructions: str | None = None,
+        key: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._link, self._instructions = Link(ticket, channel, key), instructions
+
+    @classmethod
+    def class_name(cls) -> str:
+        return "FoldlogMemory"
+
+    @classmethod
+    def from_defaults(cls, **kwargs: Any) -> Self:
+        return cls(**kwargs)
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        return self
+
+    @model_serializer
+    def custom_model_dump(self) -> dict[str, Any]:  # type: ignore[override]
+        """A saved `Context` then goes without its memory, and takes the one that its next run is given."""
+        raise InvalidInput("A FoldlogMemory can't be saved, as it holds nothing. Make one from the ticket.")
+
+    def get(self, input: str | None = None, **kwargs: Any) -> list[ChatMessage]:
+        """The ticket's prompt."""
+        return self._shown(self._link.call(self._prompt, kwargs))
+
+    async def aget(self, input: str | None = None, **kwargs: Any) -> list[ChatMessage]:
+        return self._shown(await self._link.wait(self._prompt, kwargs))
+
+    def get_all(self) -> list[ChatMessage]:
+        """Every message that the audience may see."""
+        return self._link.call(self._all)
+
+    async def aget_all(self) -> list[ChatMessage]:
+        return await self._link.wait(self._all)
+
+    def put(self, message: ChatMessage) -> None:
+        self.put_messages([message])
+
+    async def aput(self, message: ChatMessage) -> None:
+        await self.aput_messages([message])
+
+    def put_messages(self, messages: list[ChatMessage]) -> None:
+        self._link.call(self._put, messages, self._answered(messages))
+
+    async def aput_messages(self, messages: list[ChatMessage]) -> None:
+        if messages:
+            await self._link.wait(self._put, messages, self._answered(messages))
+
+    def set(self, messages: list[ChatMessage]) -> None:
+        """Store those that the ticket lacks. Nothing is taken out."""
+        self._link.call(self._link.keep, messages, convert.items, repeats=True)
+
+    async def aset(self, messages: list[ChatMessage]) -> None:
+        await self._link.wait(self._link.keep, messages, convert.items, repeats=True)
+
+    def reset(self) -> None:
+        """Retract every message. The log keeps them."""
+        self._link.call(standing.clear, self._link)
+
+    async def areset(self) -> None:
+        await self._link.wait(standing.clear, self._link)
+
+    def _prompt(self, options: dict[str, Any]) -> Prompt:
+        # Only `SimpleChatEngine` passes this, and only it sends what it gets as it is.
+        if "initial_token_count" in options:
+            return self._link.prompt([self._instructions])
+        return self._link.ticket.preview(channel=self._link.channel, instructions=self._instructions)
+
+    def _shown(self, prompt: Prompt) -> list[ChatMessage]:
+        if prompt.seq:
+            _asked.set((self._link, prompt))
+        messages = wire.held(prompt, "openai")
+        # An empty ticket's prompt closes on a turn that stands in for the question.
+        return [convert.shown(message) for message in (messages if prompt.record["spans"] else messages[:-1])]
+
+    def _answered(self, messages: list[ChatMessage]) -> Prompt | None:
+        link, prompt = _asked.get() or (None, None)
+        _asked.set(None)
+        return prompt if link is self._link and messages and messages[0].role == "assistant" else None
+
+    def _put(self, messages: list[ChatMessage], prompt: Prompt | None) -> None:
+        self._link.reply([item for message in messages for item in convert.items(message)], prompt)
+
+    def _all(self) -> list[ChatMessage]:
+        items = standing.as_items(standing.newest(self._link), "openai")
+        return [convert.shown(formats.parse(item)) for item in items]
+
+
+class FoldlogAgent(FunctionAgent):
+    """A `FunctionAgent` that takes each model call's input from its `FoldlogMemory`.
+
+    The plain one shows its memory neither its instructions nor its tools, and a run's calls only at the end.
+    """
+
+    async def take_step(
+        self, ctx: Any, llm_input: list[ChatMessage], tools: Sequence[AsyncBaseTool], memory: BaseMemory
+    ) -> AgentOutput:
+        if not isinstance(memory, FoldlogMemory):
+            raise InvalidInput("Run a FoldlogAgent with `memory=FoldlogMemory(ticket)`.", "memory")
+        link, state = memory._link, await ctx.store.get("state", default=None)
+        texts = [memory._instructions, self.system_prompt, f"Current state:\n{state}" if state else None]
+        specs = [tool.metadata.to_openai_tool(skip_length_check=True) for tool in tools]
+        prompt = await link.wait(link.prompt, texts, specs)
+        messages = [convert.shown(message) for message in wire.held(prompt, wire.format_of(self.llm))]
+        output = await super().take_step(ctx, messages, tools, memory)
+        await ctx.store.set(self.scratchpad_key, [])
+        await link.wait(link.reply, convert.items(output.response), prompt, _input_tokens(output.raw))
+        return output
+
+    async def handle_tool_call_results(
+        self, ctx: Any, results: list[ToolCallResult], memory: BaseMemory
+    ) -> None:
+        await super().handle_tool_call_results(ctx, results, memory)
+        await memory.aput_messages(await ctx.store.get(self.scratchpad_key, default=[]))
+        await ctx.store.set(self.scratchpad_key, [])
+
+
+def _input_tokens(raw: object) -> int | None:
+    """As any of the three APIs reports them. Claude counts those from its cache apart."""
+    usage = raw.get("usage") if isinstance(raw, dict) else None
+    names = ("prompt_tokens", "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    counts = dict(usage or {})
+    return counts.get(names[0]) or sum(counts.get(name) or 0 for name in names[1:])

@@ -1,0 +1,98 @@
+"""LlamaIndex's messages, on their way into the log and out of a prompt."""
+
+from collections.abc import Sequence
+
+from llama_index.core.base.llms import types as llama
+
+from foldlog.adapters import wire
+from foldlog.store import formats
+from foldlog.store.formats import chat, media
+from foldlog.store.formats.fields import as_object
+from foldlog.store.messages import Call, Json, Media, Message, Part, Reasoning, Result, Text
+
+_ROLES = {"developer": "system", "model": "assistant", "chatbot": "assistant", "function": "tool"}
+
+
+def items(message: llama.ChatMessage) -> list[Json]:
+    role, extras = _ROLES.get(message.role.value, message.role.value), message.additional_kwargs
+    blocks = [made for block in message.blocks if (made := _block(block))]
+    if role == "tool":
+        return [wire.message(role, blocks) | {"tool_call_id": extras.get("tool_call_id", "")}]
+    if role != "assistant":
+        return [wire.message(role, blocks)]
+    if extras.get("tool_calls") and not any(block["type"] == "function_call" for block in blocks):
+        # Integrations from before `ToolCallBlock` hold them in OpenAI's form.
+        said = wire.message(role, blocks, tool_calls=extras["tool_calls"])
+        return formats.accept(said).items
+    return wire.reply(blocks)
+
+
+def _block(block: llama.ContentBlock) -> Json | None:
+    if isinstance(block, llama.TextBlock):
+        return wire.text(block.text) if block.text else None
+    if isinstance(block, llama.ToolCallBlock):
+        return wire.call(block.tool_call_id, block.tool_name, block.tool_kwargs)
+    if isinstance(block, llama.ThinkingBlock):
+        more = block.additional_information
+        seal = more.get("signature") or more.get("encrypted_content")
+        return wire.thought(block.content or "", more.get("id"), seal)
+    if isinstance(block, llama.ImageBlock):
+        return wire.media("image", _source(block), block.detail)
+    if isinstance(block, llama.AudioBlock):
+        return wire.media(f"audio/{block.format}", _source(block))
+    if isinstance(block, llama.DocumentBlock):
+        return wire.media("document", _source(block), name=block.title)
+    if isinstance(block, llama.CitationBlock) and isinstance(block.cited_content, llama.TextBlock):
+        return wire.text(block.cited_content.text)
+    if isinstance(block, llama.CitableBlock):
+        texts = [inner.text for inner in block.content if isinstance(inner, llama.TextBlock)]
+        return wire.text("\n".join([f"{block.title} ({block.source})", *texts]))
+    if isinstance(block, llama.CachePoint):
+        return None
+    return {"type": "llamaindex", "block": block.model_dump(mode="json")}
+
+
+def _source(block: llama.ImageBlock | llama.AudioBlock | llama.DocumentBlock) -> str:
+    """A link stays a link: `inline_url` would fetch it."""
+    return str(block.url) if block.url else block.inline_url()
+
+
+def shown(message: Message) -> llama.ChatMessage:
+    role, parts = llama.MessageRole(message.role), message.parts
+    if parts and isinstance(result := parts[0], Result):
+        extras = {"tool_call_id": result.call_id}
+        return llama.ChatMessage(role=role, blocks=_blocks(result.parts), additional_kwargs=extras)
+    return llama.ChatMessage(role=role, blocks=_blocks(parts))
+
+
+def _blocks(parts: Sequence[Part]) -> list[llama.ContentBlock]:
+    if all(isinstance(part, Text) for part in parts):
+        return [llama.TextBlock(text=chat.joined(parts))]  # LlamaIndex would join them with nothing between.
+    return [block for part in parts if (block := _shown_part(part))]
+
+
+def _shown_part(part: Part) -> llama.ContentBlock | None:
+    if isinstance(part, Text):
+        return llama.TextBlock(text=part.text)
+    if isinstance(part, Call):
+        return llama.ToolCallBlock(
+            tool_call_id=part.id, tool_name=part.name, tool_kwargs=as_object(part.arguments)
+        )
+    if isinstance(part, Reasoning):
+        data = dict(part.native.data)
+        summary = "\n".join(one.get("text", "") for one in data.pop("summary", ()))
+        content = data.pop("thinking", None) or data.pop("reasoning_content", None) or summary
+        return llama.ThinkingBlock(content=content, additional_information=data)
+    return _shown_media(part) if isinstance(part, Media) else None
+
+
+def _shown_media(part: Media) -> llama.ContentBlock:
+    inline = media.inline_type(part)
+    if not (inline or media.is_link(part)):
+        return llama.TextBlock(text=f"[{part.kind} not shown]")  # LlamaIndex has no block for a file id.
+    data, url = (media.inline_data(part).encode(), None) if inline else (None, part.source)
+    if part.kind == "image":
+        return llama.ImageBlock(image=data, url=url, image_mimetype=inline, detail=media.detail(part))
+    if part.kind == "audio":
+        return llama.AudioBlock(audio=data, url=url, format=(inline or "").partition("/")[2] or None)
+    return llama.DocumentBlock(data=data, url=url, document_mimetype=inline, title=media.filename(part))

@@ -1,0 +1,91 @@
+import pytest
+from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent
+from llama_index.core.chat_engine import SimpleChatEngine
+from llama_index.core.tools import FunctionTool
+from llama_index.core.workflow import Context
+from llama_index.llms.openai import OpenAI
+
+import foldlog
+from foldlog.adapters.llamaindex import FoldlogAgent, FoldlogMemory
+from tests.adapters.script import (
+    INSTRUCTIONS,
+    ROUND,
+    SYSTEM,
+    assert_recorded,
+    calls,
+    fill,
+    run,
+    said,
+    track,
+    user,
+)
+
+
+@pytest.fixture
+def llm(provider):
+    return OpenAI(model="gpt-4o", max_retries=0)
+
+
+@run
+async def test_a_chat_engine_gets_recorded_prompts_in_all_four_ways(llm, ticket, provider):
+    fill(ticket, 200)
+    engine = SimpleChatEngine.from_defaults(llm=llm, memory=FoldlogMemory(ticket, instructions=INSTRUCTIONS))
+    engine.chat("yes")
+    await engine.achat("yes")
+    stream = engine.stream_chat("yes")
+    assert "".join(stream.response_gen) == "Noted."
+    stream = await engine.astream_chat("yes")
+    assert "".join([piece async for piece in stream.async_response_gen()]) == "Noted."
+
+    assert said(ticket)[200:] == ["yes", "Noted."] * 4
+    assert provider.requests[-1]["messages"][0] == SYSTEM
+    assert len(engine.chat_history) == 208
+    assert_recorded(ticket, provider.requests)
+
+
+@run
+async def test_a_plain_agent_stores_everything(llm, ticket, provider):
+    memory = FoldlogMemory(ticket)
+    assert [one.role for one in await memory.aget()] == ["system"]
+    provider.replies += [calls("A")]
+    await FunctionAgent(llm=llm, tools=[track]).run("Where is A?", memory=memory)
+    assert said(ticket) == [*ROUND, "Noted."]
+    assert not list(ticket.history(kinds=["prompt"]))
+
+
+@run
+async def test_agents_hand_off_within_a_workflow(llm, ticket, provider):
+    handoff = calls("A", name="handoff")
+    handoff["tool_calls"][0]["function"]["arguments"] = '{"to_agent": "billing", "reason": "money"}'
+    provider.replies += [handoff]
+    team = [
+        FoldlogAgent(name=name, description=name, system_prompt=name, llm=llm) for name in ("desk", "billing")
+    ]
+    workflow = AgentWorkflow(team, root_agent="desk", initial_state={"plan": "gold"})
+    await workflow.run("Refund A.", memory=FoldlogMemory(ticket))
+    assert provider.requests[-1]["messages"][0]["content"].endswith(
+        "billing\n\nCurrent state:\n{'plan': 'gold'}"
+    )
+    assert [one["role"] for one in ticket.messages()] == ["user", "assistant", "tool", "assistant"]
+    assert_recorded(ticket, provider.requests)
+
+
+@pytest.mark.filterwarnings("ignore:Skipping serialization")
+@run
+async def test_a_saved_context_takes_a_new_memory(llm, ticket, provider):
+    agent = FoldlogAgent(llm=llm, tools=[FunctionTool.from_defaults(track, return_direct=True)])
+    context = Context(agent)
+    provider.replies += [calls("A")]
+    await agent.run("Where is A?", ctx=context, memory=FoldlogMemory(ticket))
+    await agent.run("Thanks.", ctx=Context.from_dict(agent, context.to_dict()), memory=FoldlogMemory(ticket))
+    assert said(ticket) == [*ROUND, "A is in transit", "Thanks.", "Noted."]
+
+
+@run
+async def test_reset_retracts_and_the_agent_needs_its_memory(llm, ticket):
+    ticket.append(user("Hi."))
+    memory = FoldlogMemory(ticket)
+    await memory.areset()
+    assert (memory.get_all(), said(ticket)) == ([], ["Hi."])
+    with pytest.raises(foldlog.InvalidInput, match="FoldlogMemory"):
+        await FoldlogAgent(llm=llm).run("Hi.")

@@ -1,0 +1,148 @@
+import agents
+import pytest
+from agents import Agent, RunConfig, RunHooks, Runner, RunState, function_tool
+
+import foldlog
+from foldlog.adapters.openai_agents import FoldlogSession
+from tests.adapters.bots import client
+from tests.adapters.script import (
+    REASONED_CALL,
+    REASONING,
+    ROUND,
+    assert_recorded,
+    calls,
+    fill,
+    run,
+    said,
+    says,
+    track,
+    user,
+)
+
+
+@pytest.fixture
+def session(ticket, provider):
+    return FoldlogSession(ticket)
+
+
+def make(name="support", **options):
+    options = {"tools": [function_tool(track)], "instructions": f"You are {name}."} | options
+    return Agent(name, model=agents.OpenAIChatCompletionsModel("gpt-4o", client()), **options)
+
+
+@run
+async def test_the_responses_api_gets_the_recorded_prompt_with_its_reasoning(session, ticket, provider):
+    agent = make().clone(model=agents.OpenAIResponsesModel("gpt-5.4", client()))
+    preamble = {"type": "message", "role": "assistant", "id": "msg_p", "status": "completed"}
+    preamble["content"] = [{"type": "output_text", "text": "Again.", "annotations": []}]
+    provider.replies += [
+        [REASONING, REASONED_CALL],
+        [preamble, REASONED_CALL | {"id": "fc_2", "call_id": "B"}],
+    ]
+    await Runner.run(agent, "Where is A?", **session.for_run())
+
+    request = provider.requests[-1]
+    system, *items = ticket.sent(list(ticket.history(kinds=["message"]))[-1].seq).to_responses()
+    assert (system["content"], items) == (request["instructions"], request["input"])
+    assert items[1:3] == [REASONING, REASONED_CALL]
+    assert said(ticket) == [*ROUND, "Again.", *ROUND[1:], "Noted."]
+
+
+def test_a_sync_run_with_the_applications_own_hooks(session, ticket):
+    heard = []
+
+    class Hooks(RunHooks):
+        async def on_llm_end(self, context, agent, response):
+            heard.append("model")
+
+        async def on_agent_end(self, context, agent, output):
+            heard.append(output)
+
+    Runner.run_sync(
+        make(), "Hi.", **session.for_run(hooks=Hooks(), run_config=RunConfig(workflow_name="desk"))
+    )
+    assert (heard, said(ticket)) == (["model", "Noted."], ["Hi.", "Noted."])
+    with pytest.raises(foldlog.InvalidInput, match="call_model_input_filter"):
+        session.for_run(run_config=RunConfig(call_model_input_filter=lambda call: call.model_data))
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+@run
+async def test_a_run_resumes_after_approval_in_another_process(
+    session, ticket, provider, database_url, guarded
+):
+    passing = agents.output_guardrail(lambda *_: agents.GuardrailFunctionOutput(None, False))
+    agent = make(tools=[function_tool(track, needs_approval=True)], output_guardrails=[passing] * guarded)
+    provider.replies += [calls("A")]
+    saved = (await Runner.run(agent, "Where is A?", **session.for_run())).to_state().to_string()
+    assert said(ticket) == ROUND[:2]
+
+    state = await RunState.from_string(agent, saved)
+    state.approve(state.get_interruptions()[0])
+    with foldlog.connect(database_url) as restarted:
+        await Runner.run(agent, state, **FoldlogSession(restarted.conversation(ticket.id)).for_run())
+    assert said(ticket) == [*ROUND, "Noted."]
+    assert_recorded(ticket, provider.requests)
+
+
+@run
+async def test_a_handoff_changes_the_instructions_and_tools(session, ticket, provider):
+    provider.replies += [calls("A", name="transfer_to_billing")]
+    await Runner.run(make(handoffs=[make("billing", tools=[])]), "Refund A.", **session.for_run())
+    assert provider.requests[-1]["messages"][0]["content"] == "Be brief.\n\nYou are billing."
+    assert_recorded(ticket, provider.requests)
+
+
+@run
+async def test_an_agent_that_serves_as_a_tool_keeps_its_own_input(session, ticket, provider):
+    provider.replies += [calls("A", name="expert", argument="input"), says("Lost.")]
+    await Runner.run(make(tools=[make("expert").as_tool("expert", "Ask.")]), "Well?", **session.for_run())
+    assert provider.requests[1]["messages"][1:] == [user("A")]
+    assert said(ticket) == ["Well?", 'expert({"input": "A"})', "Lost.", "Noted."]
+    assert_recorded(ticket, provider.requests[::2])
+
+
+@run
+async def test_an_answer_that_a_guardrail_stops_is_not_stored(session, ticket):
+    stopping = agents.output_guardrail(lambda *_: agents.GuardrailFunctionOutput(None, True))
+    with pytest.raises(agents.OutputGuardrailTripwireTriggered):
+        await Runner.run(make(output_guardrails=[stopping]), "Hi.", **session.for_run())
+    assert said(ticket) == ["Hi."]
+
+
+@run
+async def test_a_call_id_that_the_server_repeats_is_a_new_call(session, ticket, provider):
+    for _ in range(2):
+        provider.replies += [calls("A")]
+        await Runner.run(make(), "Where is A?", **session.for_run())
+    assert said(ticket) == [*ROUND, "Noted."] * 2
+
+
+@run
+async def test_the_session_alone_stores_and_bounds(session, ticket, provider):
+    assert await session.get_items() == []
+    fill(ticket, 200)
+    provider.replies += [calls("A")]
+    await Runner.run(make(instructions=None), "Where is A?", session=session)
+    assert said(ticket)[200:] == [*ROUND, "Noted."]
+    assert 10 < len(provider.requests[0]["messages"]) < 60
+
+
+@run
+async def test_pop_and_clear_retract_only_the_sessions_own_messages(session, ticket):
+    assert await session.pop_item() is None
+    await session.clear_session()
+    await session.add_items([user("One."), says("Two.")])
+    ticket.pin("Gold plan.")
+    await session.add_items([user("Three."), says("Four.")])
+    ticket.append(user("Secret."), audience="internal")
+
+    assert [await session.pop_item(), await session.get_items(2)] == [
+        says("Four."),
+        [says("Two."), user("Three.")],
+    ]
+    await session.clear_session()
+    assert await session.get_items(5) == await session.get_items(0) == []
+    assert list(ticket.messages(retracted=False)) == [user("Secret.")]
+    assert said(ticket) == ["One.", "Two.", "Three.", "Four.", "Secret."]
+    assert "Gold plan." in str(ticket.preview().to_openai())
