@@ -28,6 +28,7 @@ class Parts:
     question: Line | None = None
     """The newest question with `recalled` beside it, if anything was recalled."""
     recalled: Sequence[Passage] = ()
+    retracted: Sequence[tuple[int, int]] = ()
 
 
 @dataclass(slots=True)

@@ -53,11 +53,9 @@ class Cache:
             rules = _bounded(self._rules)[channel] = versions.rules_for(conn, self.tenant, channel)
         return rules
 
-    def actor(self, conn: Connection, name: str | None) -> int | None:
-        if name is None:
-            return None
+    def party(self, conn: Connection, name: str, create: bool) -> int | None:
         if (known := self._actors.get(name)) is None:
-            known = parties.ensure(conn, self.tenant, name)
+            known = (parties.ensure if create else parties.find)(conn, self.tenant, name)
             # An id made in a transaction is lost if that rolls back.
             if conn.get_execution_options().get("isolation_level", "AUTOCOMMIT") == "AUTOCOMMIT":
                 _bounded(self._actors)[name] = known

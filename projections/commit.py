@@ -55,7 +55,12 @@ class Commit:
         return self.state.cache.rules(self.conn, channel or self.head.channel)
 
     def actor(self, name: str | None) -> int | None:
-        return self.state.cache.actor(self.conn, name)
+        """A new name is stored only on a fresh state: a stale one may not know that its owner was erased."""
+        if name is None:
+            return None
+        if (party := self.state.cache.party(self.conn, name, create=self.fresh)) is None:
+            raise Conflict("The name is new.")  # `Tickets.write` reads the ticket, and tries again.
+        return party
 
     def key(self, key: str | None) -> bytes | None:
         return None if key is None else hash_key(self.head.id, key)

@@ -50,7 +50,7 @@ class Draft:
 def frame(view: View, offer: Offer, sources: Sources) -> Draft:
     counter, tools = view.rules.counter, offer.tools
     limit = int(view.rules.budget / view.margin)
-    draft = Draft(view, limit, limit - counter.base, Parts(tools))
+    draft = Draft(view, limit, limit - counter.base, Parts(tools, retracted=view.retracted))
     if tools:
         draft.record["tools"] = tools.seq
         draft.room -= tools.tokens

@@ -49,7 +49,7 @@ class Policy(BaseModel):
         """The keys that were given, as JSON."""
         return self.model_dump(mode="json", exclude_unset=True)
 
-    def changed(self, **changes: Any) -> "Policy":
+    def changed(self, /, **changes: Any) -> "Policy":
         """With some keys replaced. A new strategy keeps only those of the old one's keys that it takes."""
         keys = self.to_dict()
         if isinstance(strategy := changes.get("strategy"), str):

@@ -11,6 +11,7 @@ from foldlog.projections.passages import Passage
 from foldlog.projections.record import Record
 from foldlog.projections.rules import Rules
 from foldlog.store import formats
+from foldlog.store.events import Event, may_see
 from foldlog.store.messages import Format, Json
 
 Fate = Literal["sent", "recalled", "summarised", "left out"]
@@ -51,8 +52,8 @@ class Prompt:
         self.model = rules.model
         self.audience = rules.audience
         self.tokens = record["tokens"]
-        self._parts = parts
-        self._assembled = assembled
+        self.parts = parts
+        self.assembled = assembled
         self._unthought = drop_stale_thinking(assembled, since) if assembled.shaped else []
 
     def __repr__(self) -> str:
@@ -60,33 +61,38 @@ class Prompt:
 
     def to_openai(self) -> list[Json]:
         """The `messages` of a chat completion."""
-        return formats.render(self._assembled.messages, "openai")
+        return formats.render(self.assembled.messages, "openai")
 
     def to_responses(self) -> list[Json]:
         """The `input` of a request to the Responses API."""
-        return formats.render(self._assembled.messages, "responses")
+        return formats.render(self.assembled.messages, "responses")
 
     def to_anthropic(self) -> Json:
         """The `system` and `messages` of a request to Claude, with cache breakpoints."""
-        return formats.render_anthropic(self._assembled.messages, self._assembled.stable)
+        return formats.render_anthropic(self.assembled.messages, self.assembled.stable)
 
     def tools(self, format: Format = "openai") -> list[Json]:
         """The tool definitions that were counted, as `format` spells them."""
-        return formats.render_tools(self._parts.tools.definitions if self._parts.tools else [], format)
+        return formats.render_tools(self.parts.tools.definitions if self.parts.tools else [], format)
 
     @property
     def recalled(self) -> Sequence[Passage]:
-        return self._parts.recalled
+        return self.parts.recalled
+
+    @property
+    def retracted(self) -> Sequence[tuple[int, int]]:
+        """The ranges of seq that had been retracted by then."""
+        return self.parts.retracted
 
     @property
     def exact(self) -> bool:
         """Whether this is word for word what was recorded. After an erasure it is not."""
-        return self._assembled.digest() == self.record["digest"]
+        return self.assembled.digest() == self.record["digest"]
 
     @property
     def zones(self) -> dict[str, int]:
         """The counted tokens in each part of the prompt. One that is shown again has counted nothing."""
-        parts = self._parts
+        parts = self.parts
         zones: Tally[str] = Tally(tools=parts.tools.tokens if parts.tools else 0)
         for zone, line in parts.lead:
             zones[zone] += line.tokens
@@ -101,9 +107,12 @@ class Prompt:
         gaps = (Omission(*gap) for gap in self.record.get("gaps", ()))
         return sorted([*gaps, *self._edits()], key=lambda omission: omission.first)
 
-    def fate(self, seq: int) -> Fate:
-        """What became of a message, a pin or a document."""
-        record = self.record
+    def fate(self, event: Event) -> Fate:
+        """What became of one of the ticket's messages, pins or documents."""
+        record, seq = self.record, event.seq
+        # A summary's range may span what its summariser was never shown.
+        if not may_see(self.audience, event.audience) or any(a <= seq <= b for a, b in self.retracted):
+            return "left out"
         missing = next((one for one in self.omitted if seq in one and one.reason not in _PARTIAL), None)
         insets = (record.get("request", (0, None)), *record.get("notes", ()))
         apart = [*record.get("opening", ()), *(inset[0] for inset in insets)]
@@ -119,7 +128,7 @@ class Prompt:
         )
 
     def _edits(self) -> Iterator[Omission]:
-        parts = self._parts
+        parts = self.parts
         for seq in self._unthought:
             yield Omission(seq, seq, "reasoning", "the prompt before it has changed")
         for exchange in filter(None, (parts.request, *parts.exchanges)):

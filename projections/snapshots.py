@@ -96,7 +96,6 @@ def derive(conn: Connection, head: Head, rules: Rules, tokens: int) -> Snapshot:
     ).one()
     start = max(conn.scalar(_start(tokens, rules.strategy.masks, seen)) or first, first)
 
-    spans = select(events.c.ref, events.c.through).where(*here, is_kind(events, "retraction"))
     marks, adopted = _landmarks(conn, head, rules, start)
     return Snapshot(
         *(
@@ -110,7 +109,7 @@ def derive(conn: Connection, head: Head, rules: Rules, tokens: int) -> Snapshot:
         _request(conn, head, start, seen),
         adopted,
         marks,
-        [list(span) for span in conn.execute(spans.order_by(events.c.seq))],
+        [list(span) for span in read.retractions(conn, head.id, head.seq)],
     )
 
 

@@ -78,11 +78,11 @@ def append(
         commit.claim(address)
         if reply_to is None:
             commit.tend(commit.rules())
-            return Stored(_add_messages(commit, batch, origin, audience, "customer"))
+            return Stored(add_messages(commit, batch, origin, audience, "customer"))
         seq, label, reader, counted = _answered(commit, reply_to, need_count=bool(usage))
         if only_if_current:
             _require_current(commit, seq, reader)
-        stored = Stored(_add_messages(commit, batch, origin, audience, reader, seq))
+        stored = Stored(add_messages(commit, batch, origin, audience, reader, seq))
         if usage and counted >= _LEAST_SAMPLE:
             commit.add(
                 [Draft("usage", payload.dump({"reported": usage, "counted": counted}), reader, label, seq)]
@@ -114,7 +114,7 @@ def prompt(
         commit.claim(address)
         rules = commit.rules(channel)
         if batch and not earlier:
-            first = _add_messages(commit, batch, origin, None, rules.audience)[0]
+            first = add_messages(commit, batch, origin, None, rules.audience)[0]
         elif not earlier:
             key = commit.key(origin.key)
         commit.tend(rules)
@@ -159,7 +159,7 @@ def preview(
         if changes:
             rules = Rules.trial(rules.policy.changed(**changes), rules.channel)
         if batch:
-            _add_messages(commit, batch, Origin(), None, rules.audience)
+            add_messages(commit, batch, Origin(), None, rules.audience)
         offered = Offer(_offer_tools(commit, rules, tools), _offer_instructions(commit, rules, instructions))
         view = commit.view(rules)
         state.cache.put(state)
@@ -171,7 +171,7 @@ def _sources(tickets: Tickets, commit: Commit, address: Address) -> Sources:
     return Sources(tickets.db, commit.conn, *stored, commit.events, commit.head.updated_at, address.customer)
 
 
-def _add_messages(
+def add_messages(
     commit: Commit,
     batch: Sequence[Incoming],
     origin: Origin,

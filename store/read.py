@@ -85,6 +85,13 @@ def retracted(until: int | datetime | None = None) -> ColumnElement[bool]:
     )
 
 
+def retractions(conn: Connection, conversation: int, until: int) -> list[tuple[int, int]]:
+    """The ranges of seq that were retracted up to the event `until`."""
+    where = (events.c.conversation == conversation, events.c.seq <= until, is_kind(events, "retraction"))
+    query = select(events.c.ref, events.c.through).where(*where).order_by(events.c.seq)
+    return [(first, last) for first, last in conn.execute(query)]
+
+
 def visible(audience: Audience) -> ColumnElement[bool]:
     """Whether an event may be used in a prompt for this audience."""
     present = events.c.payload.is_not(None) & ~retracted()

@@ -163,12 +163,7 @@ def _asking(text: str) -> dict[str, str]:
 
 
 def _fate(prompt: Prompt, event: Event) -> Styled:
-    from foldlog.store.events import may_see
-
-    fate = prompt.fate(event.seq)
-    # A summary's range may span a note that its summariser was never shown.
-    unseen = fate == "summarised" and not may_see(prompt.audience, event.audience)
-    return Styled(*_FATES["left out" if unseen else fate])
+    return Styled(*_FATES[prompt.fate(event)])
 
 
 def _holds(prompt: Prompt, words: str) -> bool:

@@ -38,7 +38,7 @@ class Cache:
 
     def send(self, prompt: Prompt) -> Use:
         """Positions count lines: first the tools, then each message."""
-        assembled, parts = prompt._assembled, prompt._parts
+        assembled, parts = prompt.assembled, prompt.parts
         marks, lines = assembled.marks, len(assembled.messages) + 1
         shared = bisect_left(
             range(1, lines + 1),
@@ -63,5 +63,5 @@ def _tokens_before(prompt: Prompt, position: int) -> int:
     """Counted back from the end, so that a long shared prefix costs no time."""
     counter = prompt.rules.counter
     counted = prompt.record.get("counted", prompt.tokens)
-    rest = prompt._assembled.messages[position - 1 :]
+    rest = prompt.assembled.messages[position - 1 :]
     return max(counted - counter.base - sum(map(counter.message, rest)), 0) * prompt.tokens // counted
