@@ -78,10 +78,6 @@ class Clause:
     question: "Clause | None" = None
     tokens: int | None = None
 
-    @property
-    def is_fact(self) -> bool:
-        return self.kind not in ("remark", "request", "record", "question", "superseded")
-
 
 def clauses(seq: int, message: Message, limit: int | None = None) -> Iterator[Clause]:
     """A message's clauses. With a `limit`, only the first few in so many characters at its two ends."""

@@ -1,6 +1,7 @@
 """Cut text into stretches short enough to quote: sentences, or the clauses of long ones."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from foldlog.projections.extracts.cues import CUES
@@ -96,10 +97,16 @@ def _around_facts(text: str, start: int, end: int, longest: int) -> Iterator[Spa
             windows[-1][1] = max(right, windows[-1][1])
         else:
             windows.append([max(left, 0), right])
+    starts = [fact.start for fact in facts]
+
+    def outside(at: int, side: int) -> int:
+        """A value cut short would be a wrong one."""
+        fact = facts[index] if (index := bisect_left(starts, at) - 1) >= 0 else None
+        return (fact.start, fact.end)[side] if fact and at < fact.end else at
+
     for left, right in windows:
-        # Widening to whole words never cuts a value short, which would make it a wrong one.
         before = run.rfind(" ", max(0, left - 40), left + 1)
-        after = run.find(" ", right, right + 80)
+        after = run.find(" ", right, right + 40)
         left = before + 1 if before >= 0 or left <= 40 else left
-        right = after if after >= 0 else len(run) if len(run) <= right + 80 else right
-        yield from _stripped(text, start + left, start + right)
+        right = after if after >= 0 else len(run) if len(run) <= right + 40 else right
+        yield from _stripped(text, start + outside(left, 0), start + outside(right, 1))

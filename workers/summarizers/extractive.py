@@ -13,7 +13,7 @@ _NOTHING = "(no text)"
 def extract(ledger: Ledger, recipe: Recipe) -> Summary:
     ranked = ledger.ranked()
     current = [clause for clause in ranked if clause.kind != "superseded"]
-    worthy = [clause for clause in current if ledger.score(clause) >= _WORTH_SAYING]
+    worthy = [clause for clause in current if ledger.score(clause) >= _WORTH_SAYING or ledger.is_fact(clause)]
     if len(worthy) < (least := BULLETS if recipe.style == "milestones" else 1):
         worthy = current[:least]
     write = _milestones if recipe.style == "milestones" else _running

@@ -15,8 +15,9 @@ _BATCH = 4000
 _RESERVE = 6  # Times the cap: what looks best early in a backlog may turn out to be boilerplate.
 _OPENING_CLAUSES = 3
 _SHORT_ANSWER = 50
+_NOT_FACTS = ("remark", "request", "record", "question", "superseded")
 _FACT_WEIGHT = 3.5
-_BOILERPLATE = 0.7
+_BOILERPLATE = 0.2
 _MOST_DROPPED = 200
 _ASSENT = re.compile(r"(?:yes|yeah|yep|no|nope|ok|okay|sure|that|this|thanks?|sounds|great|correct)\b", re.I)
 
@@ -87,12 +88,14 @@ class Ledger:
 
     def facts(self) -> list[Clause]:
         """What a desk runs on, best first, each thing once."""
-        facts = (
-            clause
-            for clause in self.ranked()
-            if clause.is_fact and clause.weight >= _FACT_WEIGHT and self.score(clause) >= _BOILERPLATE
+        return choose(filter(self.is_fact, self.ranked()), self._tokens * _RESERVE, _size)
+
+    def is_fact(self, clause: Clause) -> bool:
+        return (
+            clause.kind not in _NOT_FACTS
+            and clause.weight >= _FACT_WEIGHT
+            and self.score(clause) >= _BOILERPLATE
         )
-        return choose(facts, self._tokens * _RESERVE, _size)
 
     def memory(self, kept: Iterable[Clause], text: str) -> dict[str, Any]:
         memory = {

@@ -123,9 +123,9 @@ def test_workers_run_pieces_in_parallel_and_resume_after_a_kill(
     query(log, "UPDATE foldlog.jobs SET leased_until = now() WHERE leased_until IS NOT NULL")
     before = len(model_server.requests)
 
-    start_worker(database_url)
-    [condensed] = eventually(lambda: summaries(ticket, "condensation"))
+    log.catch_up()
+    [condensed] = summaries(ticket, "condensation")
     assert len(model_server.requests) == before + 2 + 1
     assert "The first piece." in model_server.requests[-1].text
     assert condensed.data["calls"] == before + 1
-    eventually(lambda: leftovers(log) == [])
+    assert leftovers(log) == []

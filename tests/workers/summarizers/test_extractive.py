@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from foldlog.projections.facts import find_facts
 from foldlog.projections.recipe import Recipe, SummarizerSettings
 from foldlog.projections.tokens import count_text
 from foldlog.store.messages import Call, Message, Result, Text, say
@@ -33,8 +34,8 @@ def chat(*texts):
         ("assorted", "mixed", 2),
         ("assorted", "numbered", 200),
         ("assorted", "unpunctuated", 4),
-        ("one template", "combinatorial", 4),
-        ("wordy", "repeated", 8),
+        ("one template", "combinatorial", 10),
+        ("wordy", "repeated", 20),
     ],
 )
 def test_planted_facts_survive_a_hundred_turns(facts, filler, each):
@@ -117,6 +118,13 @@ def test_facts_stand_out_in_other_languages(filler, fact):
     texts = [" ".join(filler.format(10 * turn + n) for n in range(10)) for turn in range(30)]
     texts[10] += fact
     assert fact in fold(chat(*texts), 80, each=2).text
+
+
+@pytest.mark.parametrize("gap", ["订单还没有到" * 2, " then it went over to "])
+def test_a_value_is_never_quoted_in_part(gap):
+    run = "".join(f"{gap}+44 7700 9004{n}{gap}ORD-4821{n}" for n in range(10, 40))
+    quoted = find_facts(fold(chat(run), 2000).text.removeprefix("[#1 customer]"))
+    assert {fact.text for fact in quoted} == {fact.text for fact in find_facts(run)}
 
 
 def test_what_the_cap_forces_out_is_recorded_by_source():
