@@ -2,12 +2,10 @@
 
     python -m benchmarks.recall [DATA_FOLDER] [--no-semantic]
 
-LoCoMo is measured too if the folder holds `locomo.jsonl`. The store is the one that `foldlog.connect()`
-opens, and the tickets go to a tenant of their own.
+The support-desk set is always measured, and LoCoMo if a folder that holds `locomo.jsonl` is given.
 """
 
 import argparse
-import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +14,7 @@ from typing import Any
 
 import foldlog
 from benchmarks.recall_sets import Conversation, locomo, support_desk
+from foldlog.demo import scratch_store
 
 BUDGETS = (1000, 2000, 4000)
 POLICIES: dict[str, dict[str, Any]] = {
@@ -46,7 +45,7 @@ def measure(
 
 
 def report(log: foldlog.Log, title: str, conversations: Sequence[Conversation], semantic: bool) -> None:
-    log = log.for_tenant(f"recall-{uuid.uuid4().hex[:8]}")
+    log = log.for_tenant(title)
     log.set_policy("default", POLICIES["trim"] | {"budget": BUDGETS[0]})
     for conversation in conversations:
         log.conversation(conversation.id).append(*conversation.messages)
@@ -69,7 +68,7 @@ def main() -> None:
     parser.add_argument("data", nargs="?", type=Path, help="a folder that holds locomo.jsonl")
     parser.add_argument("--no-semantic", dest="semantic", action="store_false", help="skip the local model")
     arguments = parser.parse_args()
-    with foldlog.connect() as log:
+    with scratch_store() as url, foldlog.connect(url) as log:
         report(log, "Support desk (model-labelled)", list(support_desk()), arguments.semantic)
         if arguments.data:
             report(log, "LoCoMo", list(locomo(arguments.data / "locomo.jsonl")), arguments.semantic)
