@@ -46,7 +46,7 @@ def headers(task_id: str) -> dict[str, str]:
 
 def conninfo(database_url: str) -> str:
     """The database's URL as libpq takes it, read just as the store's own engine reads it."""
-    _, given = PGDialect_psycopg().create_connect_args(make_url(database_url))
+    _, given = PGDialect_psycopg().create_connect_args(make_url(database_url))  # type: ignore[no-untyped-call]
     return make_conninfo(
         **{"connect_timeout": TIMEOUT_SECONDS, "application_name": "foldlog-broker", **given}
     )

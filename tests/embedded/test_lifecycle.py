@@ -95,7 +95,8 @@ def test_it_ends_itself_once_no_client_holds_it_and_no_work_is_due(home, monkeyp
     ask(store.url, JOB + "(1, 'unheard-of', '', 'default', 0, true, now() + interval '1 second')")
     store.close()
     eventually(lambda: running(home) == [])
-    assert "unheard-of of conversation 1 failed" in Home(home).worker.log.read_text()
+    Home(home).postgres.start()
+    assert ask(store.url, "SELECT attempts FROM foldlog.jobs") > 0
 
 
 def test_a_path_too_long_for_a_socket_works_and_deleting_it_ends_the_processes(home):
