@@ -79,8 +79,8 @@ def facts(report: Report) -> Markup:
 
 
 def _bars(report: Report, rows: Sequence[tuple[float, float, str]], title: str) -> Markup:
-    left = 12 + 7 * max(len(_name(result)) for result in report.results)
-    span = 460 - left - 12 - 7 * max(len(label) for *_, label in rows)
+    left = 16 + 8 * max(len(_name(result)) for result in report.results)
+    span = 460 - left - 12 - 7.5 * max(len(label) for *_, label in rows)
     most = max(max(row[:2]) for row in rows) or 1
     marks = []
     for index, (result, (solid, pale, label)) in enumerate(zip(report.results, rows, strict=True)):

@@ -1,5 +1,6 @@
 """The facts that a prompt should still hold: given as probes, or found in the ticket."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -51,15 +52,24 @@ def read_probes(path: AnyPath, encoding: str | None = None) -> list[Probe]:
 
     with open_text(path, encoding) as file:
         start = file.tell()
-        is_json = file.read(4096).lstrip().startswith(("{", "["))
+        opening = "".join(file.read(4096).split())
         file.seek(start)
-        if is_json:
+        if opening.startswith('["'):
+            probes = [as_probe(one, str(path)) for one in _array(file.read(), path)]
+        elif opening.startswith(("{", "[{", "[]")):
             probes = [as_probe(record.data, record.place) for record in records(file, str(path))]
         else:
             probes = [as_probe(line) for line in file if line.strip()]
     if not probes:
         raise InvalidInput(f"{path} holds no probes. Write one a line, like {_EXAMPLE}.", "probes")
     return probes
+
+
+def _array(text: str, path: AnyPath) -> list[Any]:
+    try:
+        return list(json.loads(text))
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{path} is not valid JSON: {error}.", "probes") from None
 
 
 def facts_in(ticket: str, said: Iterable[Message], probes: Sequence[Probe] | None) -> dict[Probe, Probe]:

@@ -25,7 +25,7 @@ from foldlog.store.heads import Head
 from foldlog.store.tables import events
 from foldlog.workers.fold import TICKET, Fold
 from foldlog.workers.queue import Retry
-from foldlog.workers.refresh import _due as due_folds
+from foldlog.workers.refresh import due_folds
 from foldlog.workers.summarizers import Summary, Usage, estimate, summarize
 
 _KINDS = ("message", "pin", "document", "prompt")

@@ -73,7 +73,13 @@ def compare(
         if progress:
             progress(done, len(chosen))
     results = [result for _, result in trials]
-    notes = [*_caveats(trials, paid), *_unmatched(asked, matched)]
+    notes = [*_caveats(trials), *_unmatched(asked, matched)]
+    if asked is None and any(
+        one.lost and isinstance(rules.strategy, RecallSettings) for rules, one in trials
+    ):
+        notes.append(
+            "Recall brings a fact back when it is asked for. Only probes with questions measure that."
+        )
     return Report(tickets=[head.name for head in chosen], longest=longest.name, results=results, notes=notes)
 
 
@@ -190,7 +196,7 @@ def _examine(replay: Replay, facts: Iterable[Probe], result: Result) -> None:
             result.lost.append(fact)
 
 
-def _caveats(trials: Sequence[tuple[Rules, Result]], paid: bool) -> Iterator[str]:
+def _caveats(trials: Sequence[tuple[Rules, Result]]) -> Iterator[str]:
     for rules, result in trials:
         if result.refused:
             turns = f"{result.refused:,} of {result.refused + result.prompts:,} turns"

@@ -1,0 +1,60 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from foldlog import embedded
+from foldlog.demo import fill, scratch_store
+
+
+def test_the_demo_runs_apart_from_the_users_settings(home):
+    settings = {"FOLDLOG_DATABASE_URL": "not a URL", "FOLDLOG_BROKER_URL": "not a URL", "COLUMNS": "80"}
+    done = subprocess.run(
+        [sys.executable, "-m", "foldlog", "demo"], env=os.environ | settings, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+    def cells(label):
+        return next(line for line in done.stdout.splitlines() if line.startswith(label)).split()[-7:]
+
+    survived = dict(zip(cells("Stored"), cells("Turn 1"), strict=True))
+    assert {name for name, verdict in survived.items() if verdict == "no"} == {"trim", "window"}
+    assert cells("Any of the internal note") == ["no"] * 7
+    assert "the guests get a short email" in " ".join(done.stdout.partition("The best match")[2].split())
+    assert [line.split()[-3] for line in done.stdout.splitlines() if "unchanged" in line] == [
+        "no",
+        "yes",
+        "no",
+    ]
+    assert max(map(len, done.stdout.splitlines())) <= 80
+    assert not home.exists()
+
+
+def test_a_scratch_store_leaves_nothing_even_when_interrupted(home):
+    before = dict(os.environ)
+    with pytest.raises(KeyboardInterrupt), scratch_store() as url:
+        state = embedded.state()
+        assert (state.url, state.running) == (url, True)
+        raise KeyboardInterrupt
+
+    assert os.environ == before
+    assert not Path(parse_qs(urlsplit(url).query)["host"][0]).exists()
+    assert not state.home.parent.exists()
+    pids = f"{state.postgres_pid},{state.worker_pid},{state.supervisor_pid}"
+    left = subprocess.run(["ps", "-o", "stat=", "-p", pids], capture_output=True, text=True).stdout.split()
+    assert [one for one in left if not one.startswith("Z")] == []
+
+
+def test_the_sample_desk_is_varied_and_is_filled_once(log):
+    ids = fill(log)
+    tickets = list(log.tickets())
+    kinds = {event.kind for id in ids for event in log.conversation(id).history()}
+
+    assert len(ids) == len(tickets) == 12
+    assert kinds >= {"message", "prompt", "tools", "summary", "pin", "document", "retraction", "channel"}
+    assert log.failures() == []
+    assert fill(log) == ids
+    assert list(log.tickets()) == tickets
