@@ -2,6 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.cli.conftest import cli  # noqa: F401
 from tests.server.running import serving
 
 

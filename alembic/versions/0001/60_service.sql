@@ -16,6 +16,6 @@ CREATE TABLE foldlog.receivers (
     name       text NOT NULL,
     secret     text NOT NULL,
     channels   jsonb NOT NULL,
-    created_at timestamptz NOT NULL DEFAULT now(),
+    account    text,
     PRIMARY KEY (tenant, name)
 );

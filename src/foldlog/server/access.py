@@ -9,9 +9,9 @@ from typing import Any
 
 from foldlog.client.log import Log
 from foldlog.client.ticket import Ticket
+from foldlog.projections.explain import Explanation
 from foldlog.projections.prompt import Prompt
 from foldlog.projections.versions import PolicyVersion
-from foldlog.store import journal
 from foldlog.store.errors import Forbidden, InvalidPolicy, NotFound
 from foldlog.store.events import Audience
 from foldlog.store.heads import DEFAULT_CHANNEL
@@ -46,11 +46,9 @@ class Access:
         self.require_audience(audience)
         return audience or self.audience
 
-    def audited(self, what: str, **about: str | int | None) -> None:
-        """Note a read in the journal. That is kept for ever, so pass no text and no customer's id."""
-        entry = {"what": what} | {name: value for name, value in about.items() if value is not None}
-        with self.log.db.transaction() as conn:
-            journal.write(conn, self.log.tenant, "read", entry, self.log.actor)
+    def audited(self, what: str, ticket: str | None = None, seq: int | None = None) -> None:
+        """Note a read in the journal."""
+        self.log.note_access(what, ticket, seq)
 
     def require_channel(self, channel: str) -> None:
         """Refuse a channel whose policy is internal."""
@@ -72,6 +70,10 @@ class Access:
 
     def sent(self, ticket: Ticket, seq: int) -> Prompt:
         return self.shown(ticket.sent(seq))
+
+    def explain(self, ticket: Ticket, seq: int) -> Explanation:
+        found = ticket.explain(seq, audience=self.audience)
+        return found.model_copy(update={"policy": self._visible([found.policy])[0]})
 
     def preview(
         self,

@@ -10,7 +10,9 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from foldlog.client.log import Log
-from foldlog.server import health, problems
+from foldlog.server import health, problems, reference
+from foldlog.server.api import audit, changes, policies, privacy, streams, tickets, turns, work
+from foldlog.server.chatwoot import route as chatwoot
 from foldlog.server.guards import Guards
 from foldlog.server.service import RATE, Service
 from foldlog.store.errors import FoldlogError
@@ -18,8 +20,9 @@ from foldlog.store.errors import FoldlogError
 
 def create_app(log: Log, *, hosts: Iterable[str] = (), rate: float = RATE) -> FastAPI:
     """Serve every tenant of the log's store. It answers to `hosts`, to `localhost` and to bare addresses."""
-    app = FastAPI(
+    app = reference.Documented(
         title="foldlog",
+        description=reference.DESCRIPTION,
         version=version("foldlog"),
         docs_url=None,
         redoc_url=None,
@@ -30,8 +33,21 @@ def create_app(log: Log, *, hosts: Iterable[str] = (), rate: float = RATE) -> Fa
     app.add_middleware(Guards, hosts=hosts)
     for kind in (FoldlogError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, problems.handle)
-    for router in (health.probes, health.router):
-        app.include_router(router)
+    for area in (
+        turns,
+        tickets,
+        changes,
+        policies,
+        audit,
+        streams,
+        privacy,
+        work,
+        chatwoot,
+        health,
+        reference,
+    ):
+        app.include_router(area.router)
+    app.include_router(health.probes)
     with suppress(ModuleNotFoundError, AttributeError):
         app.include_router(import_module("foldlog.server.console").router, include_in_schema=False)
     return app

@@ -22,6 +22,8 @@ _STATUSES: dict[type, int] = {
     errors.Unavailable: 503,
     errors.FoldlogError: 422,
 }
+# pydantic puts the branch of a union in the path too.
+_BRANCH = re.compile(r"constrained-|list\[")
 
 logger = logging.getLogger("foldlog.server")
 
@@ -86,7 +88,7 @@ def _first_fault(error: RequestValidationError) -> errors.InvalidInput:
     """Without the value at fault, which may be vast."""
     fault = error.errors()[0]
     place, *path = fault["loc"]
-    field = ".".join(map(str, path)) or place
+    field = ".".join(part for part in map(str, path) if not _BRANCH.match(part)) or place
     if fault["type"] == "missing":
         return errors.InvalidInput(f"`{field}` is missing. Add it to the request.", field)
     if fault["type"] == "extra_forbidden":

@@ -43,7 +43,7 @@ class KeyedRoute(APIRoute):
 
         async def guarded(given: Request) -> Response:
             request, service = JsonRequest(given.scope, given.receive), service_of(given)
-            key = await authenticate(request)
+            key = request.scope["key"] = await _authenticate(request)
             service.rate.admit(key.id)
             access = request.scope["access"] = service.access(key.tenant, key.actor, key.scopes)
             access.require(*scopes)
@@ -69,7 +69,12 @@ def needs(*scopes: str) -> dict[str, Any]:
     return {"openapi_extra": {"security": [{SCHEME: list(scopes)}]}}
 
 
-async def authenticate(request: Request) -> Key:
+def key_of(request: Request) -> Key:
+    key: Key = request.scope["key"]
+    return key
+
+
+async def _authenticate(request: Request) -> Key:
     service = service_of(request)
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     token = token.strip() if scheme.lower() == "bearer" else ""

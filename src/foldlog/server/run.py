@@ -1,6 +1,7 @@
 """Running the application under uvicorn."""
 
 import errno
+import logging
 import socket
 from types import FrameType
 
@@ -17,12 +18,14 @@ _KEEP_ALIVE_SECONDS = 75
 class Server(uvicorn.Server):
     def __init__(self, app: FastAPI) -> None:
         self._service = app.state.service
+        # uvicorn's access log would hold tickets' and customers' ids. `Guards` writes one that doesn't.
+        logging.getLogger("uvicorn.access").disabled = True
         super().__init__(
             uvicorn.Config(
                 app,
                 ws="none",
                 log_config=None,
-                access_log=False,  # It would hold ids and search terms. `Guards` writes one that doesn't.
+                access_log=False,
                 server_header=False,
                 timeout_keep_alive=_KEEP_ALIVE_SECONDS,
                 timeout_graceful_shutdown=GRACE_SECONDS,

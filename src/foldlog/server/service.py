@@ -13,7 +13,6 @@ from foldlog.server.throttle import Rate, Seats
 
 RATE = 1000
 """Requests a second for each key: about all that a process can serve."""
-MOST_AT_ONCE = 256
 
 
 class Tenant(NamedTuple):
@@ -26,7 +25,9 @@ class Service:
         self.log = log
         self.keyring = Keyring(log.db)
         self.rate = Rate(rate, 2 * rate, "requests")
-        self.seats = Seats(MOST_AT_ONCE, "requests")
+        self.seats = Seats(256, "requests with one key")
+        self.feeds = Seats(64, "feeds with one key")
+        self.exports = Seats(4, "exports of one tenant")  # Each may hold a connection.
         self.strangers = Rate(10, 100, "requests without a valid key")
         self.closing = False
         """Set when the server begins to stop, so that open feeds end."""

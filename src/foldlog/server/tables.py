@@ -24,5 +24,5 @@ receivers = Table(
     Column("name", Text, primary_key=True),
     Column("secret", Text, nullable=False),
     Column("channels", JSONB, nullable=False),
-    Column("created_at", Time, nullable=False, server_default=func.now()),
+    Column("account", Text),
 )

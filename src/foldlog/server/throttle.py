@@ -43,7 +43,7 @@ class Seats:
     @contextmanager
     def taken(self, caller: str) -> Iterator[None]:
         if self._taken[caller] >= self._most:
-            raise _too_many(f"This key has {self._most} {self._what} under way. Wait for one to end.", 1)
+            raise _too_many(f"There may be {self._most} {self._what} at once. Wait for one to end.", 1)
         self._taken[caller] += 1
         try:
             yield

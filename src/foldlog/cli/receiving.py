@@ -1,0 +1,87 @@
+"""`foldlog chatwoot`: where Chatwoot's webhooks are received."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from foldlog.cli import output, session
+from foldlog.store.errors import InvalidInput
+
+app = typer.Typer()
+chatwoot = typer.Typer()
+app.add_typer(chatwoot, name="chatwoot", help="Receive Chatwoot's webhooks.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The last part of the webhook's address.")]
+
+
+@chatwoot.command()
+def add(
+    name: Name,
+    inbox: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NUMBER=CHANNEL", help="Open this inbox's tickets on that channel. Repeat it."),
+    ] = None,
+    account: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Stands for the account's number in ids, as in `import`."),
+    ] = None,
+    as_json: session.Json = False,
+) -> None:
+    """Add a receiver, or replace its settings.
+
+    The webhook's secret is read from FOLDLOG_CHATWOOT_SECRET, else from standard input.
+    """
+    from foldlog.server.chatwoot import receivers
+
+    channels = {}
+    for pair in inbox or ():
+        number, sign, channels[number] = pair.partition("=")
+        if not sign:
+            raise InvalidInput(f"--inbox takes a number and a channel, as in 1=chat, not {pair!r}.")
+    secret = _secret()
+    with session.open_log() as log:
+        receiver = receivers.put(log, name, secret, channels, account)
+    if as_json:
+        output.json(receiver.shown())
+    else:
+        output.line(f"`foldlog serve` now receives at {receiver.path}")
+
+
+@chatwoot.command("list")
+def list_receivers(as_json: session.Json = False) -> None:
+    """List the tenant's receivers."""
+    from foldlog.server.chatwoot import receivers
+
+    with session.open_log() as log:
+        found = receivers.listed(log)
+    if as_json:
+        output.json([receiver.shown() for receiver in found])
+    elif found:
+        rows = [(one.name, one.path, " ".join(map("=".join, one.channels.items()))) for one in found]
+        output.table(["Name", "Path", "Inboxes*"], rows)
+    else:
+        output.note("There are no receivers. `foldlog chatwoot add` makes one.")
+
+
+@chatwoot.command()
+def remove(name: Name) -> None:
+    """Stop receiving. What was stored stays."""
+    from foldlog.server.chatwoot import receivers
+
+    with session.open_log() as log:
+        receivers.remove(log, name)
+    output.line(f"Removed the receiver {name}.")
+
+
+def _secret() -> str:
+    """Never an argument, which other users of the machine can read."""
+    secret = os.environ.get("FOLDLOG_CHATWOOT_SECRET") or (
+        typer.prompt("The webhook's secret", hide_input=True, err=True)
+        if sys.stdin.isatty()
+        else sys.stdin.readline()
+    )
+    if not secret.strip():
+        raise InvalidInput("There is no secret. Pipe in the one that Chatwoot shows for the webhook.")
+    return secret.strip()

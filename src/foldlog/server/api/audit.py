@@ -1,0 +1,79 @@
+"""Asking the whole history. Each of these reads is entered in the journal before it is answered."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+from pydantic import Field
+
+from foldlog.projections.explain import Explanation
+from foldlog.projections.search.finding import Hit
+from foldlog.server.api.filters import Filters
+from foldlog.server.api.prompts import ShownPrompt, show
+from foldlog.server.api.shapes import After, Body, Limit, Name, Page, Seq, TicketId, page
+from foldlog.server.bodies import answer
+from foldlog.server.routing import Caller, keyed_router, needs
+from foldlog.store.events import Event
+from foldlog.store.messages import Format
+from foldlog.store.verify import Verification
+
+router = keyed_router("Audit")
+
+
+class Search(Filters):
+    after: str | None = Field(None, description="The last page's `next`.")
+    limit: int = Field(100, ge=1, le=1000)
+
+
+class Verify(Body):
+    ticket: Name | None = Field(None, description="Default: all.")
+
+
+class SentPrompt(ShownPrompt):
+    exact: bool = Field(description="Whether it is word for word what was sent. After an erasure it is not.")
+
+
+@router.post("/search", response_model=Page[Hit], **needs("audit"))
+def search(caller: Caller, body: Search) -> Response:
+    """The events of all tickets that match, newest first."""
+    audience = caller.reading(body.audience)
+    hits = caller.log.search(body.text, audience=audience, after=body.after, **body.keywords(caller))
+    caller.audited("search", body.ticket)
+    return page(hits, body.limit, lambda hit: hit.cursor)
+
+
+@router.get("/tickets/{id:name}/prompts/{seq}", response_model=SentPrompt, **needs("audit"))
+def sent(caller: Caller, id: TicketId, seq: Seq, format: Format = "openai") -> Response:
+    """A recorded prompt, as it was sent. `seq` is its own, or that of its reply."""
+    prompt = caller.sent(caller.log.conversation(id), seq)
+    caller.audited("prompt", id, seq)
+    return answer(show(prompt, format) | {"exact": prompt.exact})
+
+
+@router.get("/tickets/{id:name}/prompts/{seq}/explanation", response_model=Explanation, **needs("audit"))
+def explain(caller: Caller, id: TicketId, seq: Seq) -> Response:
+    """Why this reply: the prompt behind it, its policy and summary, and what was recalled and left out."""
+    explanation = caller.explain(caller.log.conversation(id), seq)
+    caller.audited("explain", id, seq)
+    return answer(explanation)
+
+
+@router.post("/verifications", response_model=Verification, **needs("audit"))
+def verify(caller: Caller, body: Verify) -> Response:
+    """Check every hash chain, or one ticket's. The answer's `ok` says whether they hold."""
+    report = caller.log.verify(ticket=body.ticket)
+    caller.audited("verify", body.ticket)
+    return answer(report)
+
+
+@router.get("/journal", response_model=Page[Event], **needs("audit", "internal"))
+def journal(
+    caller: Caller,
+    kind: Annotated[list[str] | None, Query(description="Only these kinds.")] = None,
+    after: After = 0,
+    limit: Limit = 100,
+) -> Response:
+    """Who changed a policy or a key, placed a hold, searched, exported or erased; oldest first."""
+    # The entry for this read follows the page, or a reader of one entry a page would never reach the end.
+    found = page(caller.log.journal(after=after, kinds=kind), limit, lambda entry: entry.seq)
+    caller.audited("journal")
+    return found

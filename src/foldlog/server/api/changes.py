@@ -1,0 +1,103 @@
+"""What else can be written to a ticket: pins, documents, retractions, moves, attributes and own events."""
+
+from typing import Any
+
+from fastapi import Response
+from pydantic import AwareDatetime, Field
+
+from foldlog.server.api.shapes import WRITTEN, IdempotencyKey, Name, Number, Object, TicketId, Write, written
+from foldlog.server.bodies import answer
+from foldlog.server.routing import Caller, keyed_router, needs
+from foldlog.store.events import RETRACTABLE, Audience
+from foldlog.store.listing import TicketInfo
+
+router = keyed_router("Tickets")
+
+
+class Pin(Write):
+    text: str
+    audience: Audience = "customer"
+
+
+class Document(Pin):
+    name: Name
+
+
+class Retraction(Write):
+    seq: Number
+    through: Number | None = Field(None, description="Also everything up to this seq.")
+    reason: str | None = None
+
+
+class Move(Write):
+    channel: Name
+
+
+class Attributes(Write):
+    attributes: Object = Field(description="Text, numbers or booleans. Null removes one.")
+
+
+class OwnEvent(Write):
+    kind: Name = Field(examples=["escalated"])
+    data: Any = None
+    audience: Audience = "internal"
+    source_at: AwareDatetime | None = None
+
+
+@router.post("/tickets/{id:name}/pins", **WRITTEN, **needs("write"))
+def pin(caller: Caller, id: TicketId, body: Pin, key: IdempotencyKey = None) -> Response:
+    """Add a fact that every prompt keeps, until it is retracted."""
+    caller.require_audience(body.audience)
+    ticket = body.open(caller, id)
+    return written(caller, ticket, ticket.pin(body.text, audience=body.audience, key=key, actor=body.actor))
+
+
+@router.post("/tickets/{id:name}/documents", **WRITTEN, **needs("write"))
+def attach(caller: Caller, id: TicketId, body: Document, key: IdempotencyKey = None) -> Response:
+    """Store a document whole. Prompts carry it if it is short, and else what workers condense it to."""
+    caller.require_audience(body.audience)
+    ticket = body.open(caller, id)
+    stored = ticket.attach(body.name, body.text, audience=body.audience, key=key, actor=body.actor)
+    return written(caller, ticket, stored)
+
+
+@router.post("/tickets/{id:name}/retractions", **WRITTEN, **needs("write"))
+def retract(caller: Caller, id: TicketId, body: Retraction, key: IdempotencyKey = None) -> Response:
+    """Drop a message, pin or document from prompts and summaries. The log keeps it."""
+    ticket = body.open(caller, id)
+    ticket.info()
+    if caller.audience == "customer":
+        last = body.seq if body.through is None else body.through
+        for event in ticket.history(after=max(body.seq - 1, 0), until=last, kinds=RETRACTABLE):
+            caller.require_audience(event.audience)
+    stored = ticket.retract(body.seq, through=body.through, reason=body.reason, key=key, actor=body.actor)
+    return written(caller, ticket, stored)
+
+
+@router.put("/tickets/{id:name}/channel", response_model=TicketInfo, **needs("write", "read"))
+def move(caller: Caller, id: TicketId, body: Move) -> Response:
+    """Put the ticket under another channel's policy, from its next prompt on."""
+    ticket = body.open(caller, id)
+    # Either way, a move changes the audience of what others go on to write.
+    caller.require_channel(ticket.info().channel)
+    caller.require_channel(body.channel)
+    ticket.move(body.channel, actor=body.actor)
+    return answer(ticket.info())
+
+
+@router.post("/tickets/{id:name}/attributes", **WRITTEN, **needs("write", "internal"))
+def set_attributes(caller: Caller, id: TicketId, body: Attributes) -> Response:
+    """Label the ticket, for search. Prompts don't see attributes."""
+    ticket = body.open(caller, id)
+    return written(caller, ticket, ticket.set_attributes(body.attributes, actor=body.actor))
+
+
+@router.post("/tickets/{id:name}/events", **WRITTEN, **needs("write"))
+def record(caller: Caller, id: TicketId, body: OwnEvent, key: IdempotencyKey = None) -> Response:
+    """Add an event of your own kind. Prompts don't see it."""
+    caller.require_audience(body.audience)
+    ticket = body.open(caller, id)
+    stored = ticket.record(
+        body.kind, body.data, audience=body.audience, key=key, actor=body.actor, source_at=body.source_at
+    )
+    return written(caller, ticket, stored)

@@ -1,0 +1,72 @@
+"""Channels' policies, and trying them on stored tickets."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+from pydantic import Field
+
+from foldlog.compare import Report
+from foldlog.projections.versions import PolicyVersion
+from foldlog.server.api.shapes import Body, Channel, Flag, Name, Number, Object, Page, whole
+from foldlog.server.bodies import answer
+from foldlog.server.routing import Caller, keyed_router, needs
+
+router = keyed_router("Policies")
+
+
+class NewPolicy(Body):
+    policy: Object = Field(examples=[{"strategy": "auto", "budget": 4000, "system": "Be brief."}])
+    note: str | None = Field(None, description="Why, for the history.")
+
+
+class Rollback(Body):
+    version: Number | None = Field(None, description="Default: the one before the newest.")
+
+
+class Comparison(Body):
+    policies: dict[str, Object] = Field(max_length=20, description="By the names to report them under.")
+    tickets: list[Name] | None = Field(None, max_length=200, description="Default: the most recent.")
+    channel: Name | None = None
+    limit: int = Field(20, ge=1, le=200)
+    probes: list[Object] | None = Field(None, description="Each with `expect`, and `question` or `ticket`.")
+    paid: Flag = Field(False, description="Call paid models, rather than estimate.")
+
+
+@router.get("/policies", response_model=Page[PolicyVersion], **needs("read"))
+def list_policies(caller: Caller) -> Response:
+    """The policy in force on each channel that has one."""
+    return whole(caller.policies())
+
+
+@router.get("/policies/{channel:name}", response_model=PolicyVersion, **needs("read"))
+def get_policy(
+    caller: Caller, channel: Channel, version: Annotated[int | None, Query(ge=0)] = None
+) -> Response:
+    """The policy that governs the channel now, or one of its versions."""
+    return answer(caller.policy(channel, version))
+
+
+@router.get("/policies/{channel:name}/versions", response_model=Page[PolicyVersion], **needs("read"))
+def policy_history(caller: Caller, channel: Channel) -> Response:
+    """Every version, oldest first, with who changed what."""
+    return whole(caller.policy_history(channel))
+
+
+@router.put("/policies/{channel:name}", response_model=PolicyVersion, **needs("admin"))
+def set_policy(caller: Caller, channel: Channel, body: NewPolicy) -> Response:
+    """Add a version of the channel's policy. Setting what is in force adds none."""
+    return answer(caller.set_policy(channel, body.policy, body.note))
+
+
+@router.post("/policies/{channel:name}/rollback", response_model=PolicyVersion, **needs("admin"))
+def rollback_policy(caller: Caller, channel: Channel, body: Rollback) -> Response:
+    """Put an earlier version back in force, as a new one."""
+    return answer(caller.rollback_policy(channel, body.version))
+
+
+@router.post("/comparisons", response_model=Report, **needs("admin", "read"))
+def compare(caller: Caller, body: Comparison) -> Response:
+    """Replay stored tickets under several policies. Nothing is written."""
+    for policy in body.policies.values():
+        caller.require_audience(policy.get("audience"))
+    return answer(caller.log.compare(**dict(body)))

@@ -1,0 +1,115 @@
+"""Redaction, erasure, legal holds and retention.
+
+Most take the scope `internal` too: reasons are internal, and a dry run tells which notes hold a text.
+"""
+
+from typing import Annotated
+
+from fastapi import Path, Response
+from pydantic import AwareDatetime, BaseModel, Field
+
+from foldlog.projections.erasure.receipts import Receipt
+from foldlog.server.api.shapes import Body, Channel, Flag, Name, Object, Page, whole
+from foldlog.server.bodies import answer
+from foldlog.server.routing import Caller, keyed_router, needs
+from foldlog.store.holds import Hold
+
+router = keyed_router("Privacy")
+
+
+class Reasoned(Body):
+    reason: str | None = Field(None, description="Why, for the journal.")
+
+
+class Rehearsable(Body):
+    dry_run: Flag = Field(False, description="Only say what would go.")
+
+
+class Erasure(Reasoned, Rehearsable):
+    customer: Name
+
+
+class Redaction(Reasoned, Rehearsable):
+    text: str
+    ticket: Name | None = Field(None, description="Default: all, which reads the whole log.")
+
+
+class Receipts(Rehearsable):
+    receipts: list[Object] = Field(description="As they were given out.")
+
+
+class NewHold(Reasoned):
+    ticket: Name | None = None
+    customer: Name | None = None
+
+
+class Retention(Rehearsable):
+    days: float | None = Field(strict=True, description="Erase tickets idle for this long. Null keeps them.")
+
+
+class Overdue(BaseModel):
+    overdue: int = Field(description="The tickets that are already that old.")
+
+
+@router.post("/erasures", response_model=Receipt, **needs("admin", "internal"))
+def erase(caller: Caller, body: Erasure) -> Response:
+    """Remove a customer for good: all that their tickets say, and their id."""
+    return _receipt(caller, caller.log.erase(**dict(body)), None)
+
+
+@router.post("/redactions", response_model=Receipt, **needs("admin", "internal"))
+def redact(caller: Caller, body: Redaction) -> Response:
+    """Mask a string for good, in a ticket or in all, and in everything derived from it."""
+    where = caller.log if body.ticket is None else caller.log.conversation(body.ticket)
+    return _receipt(caller, where.redact(body.text, reason=body.reason, dry_run=body.dry_run), body.ticket)
+
+
+def _receipt(caller: Caller, receipt: Receipt, ticket: str | None) -> Response:
+    if receipt.dry_run:  # It is a search, and leaves no other trace.
+        caller.audited(f"{receipt.action} preview", ticket)
+    return answer(receipt)
+
+
+@router.get("/receipts", response_model=Page[Receipt], **needs("audit", "internal"))
+def receipts(caller: Caller, since: AwareDatetime | None = None) -> Response:
+    """Every erasure's receipt, oldest first."""
+    found = caller.log.receipts(since=since)
+    caller.audited("receipts")
+    return whole(found)
+
+
+@router.post("/receipts/reapply", response_model=Page[Receipt], **needs("admin", "internal"))
+def reapply(caller: Caller, body: Receipts) -> Response:
+    """After restoring a backup, erase again what it brought back. Lists the receipts that had an effect."""
+    return whole(caller.log.reapply(body.receipts, dry_run=body.dry_run))
+
+
+@router.get("/holds", response_model=Page[Hold], **needs("audit", "internal"))
+def holds(caller: Caller) -> Response:
+    """The legal holds in force."""
+    caller.audited("holds")
+    return whole(caller.log.holds())
+
+
+@router.post("/holds", status_code=201, response_model=Hold, **needs("admin", "internal"))
+def hold(caller: Caller, body: NewHold) -> Response:
+    """Forbid erasure and retention of a ticket, or of all of a customer's."""
+    return answer(caller.log.hold(**dict(body)), 201)
+
+
+@router.post("/holds/{hold}/release", response_model=Hold, **needs("admin", "internal"))
+def release(caller: Caller, hold: Annotated[int, Path(ge=0)], body: Reasoned) -> Response:
+    """End a legal hold."""
+    return answer(caller.log.release(hold, reason=body.reason))
+
+
+@router.get("/retention", response_model=dict[str, float], **needs("read"))
+def retention(caller: Caller) -> Response:
+    """The days for each channel that has a limit."""
+    return answer(caller.log.retention())
+
+
+@router.put("/retention/{channel:name}", response_model=Overdue, **needs("admin"))
+def set_retention(caller: Caller, channel: Channel, body: Retention) -> Response:
+    """Have workers erase the channel's tickets once they have been idle for long enough."""
+    return answer({"overdue": caller.log.set_retention(channel, body.days, dry_run=body.dry_run)})

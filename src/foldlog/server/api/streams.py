@@ -1,0 +1,143 @@
+"""Answers that take long: the feed, as server-sent events, and exports."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import AbstractContextManager, aclosing, suppress
+from time import monotonic
+from typing import Annotated, Literal
+
+from fastapi import Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
+from starlette.types import Receive, Scope, Send
+
+from foldlog.server import bodies
+from foldlog.server.access import Access
+from foldlog.server.api.filters import Filters
+from foldlog.server.api.shapes import Reader
+from foldlog.server.routing import Caller, key_of, keyed_router, needs
+from foldlog.server.service import service_of
+from foldlog.store.errors import Unavailable
+from foldlog.store.events import Audience
+from foldlog.store.feed import place_of
+
+POLL_SECONDS = 0.2
+HEARTBEAT_SECONDS = 15
+_BATCH_BYTES = 512 * 1024
+_MEDIA_TYPES = {"jsonl": "application/jsonl", "csv": "text/csv"}
+
+router = keyed_router("Audit")
+
+
+class Export(Filters):
+    format: Literal["jsonl", "csv"] = "jsonl"
+
+
+class _Stream(StreamingResponse):
+    """It holds a seat for as long as it lasts, and closes its source however it ends."""
+
+    def __init__(
+        self, source: AsyncGenerator[bytes, None], media_type: str, seat: AbstractContextManager[None]
+    ) -> None:
+        super().__init__(source, headers={"X-Accel-Buffering": "no"}, media_type=media_type)
+        self._source, self._seat = source, seat
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with aclosing(self._source):
+            with self._seat:
+                await super().__call__(scope, receive, send)
+
+
+class _Follower:
+    """A place in the feed. Between two batches it holds no connection and no thread."""
+
+    def __init__(
+        self, caller: Access, after: str | None, kinds: list[str] | None, audience: Audience
+    ) -> None:
+        self._log, self._kinds, self._audience = caller.log, kinds, audience
+        self.cursor = self._log.feed_cursor() if after == "now" else after
+        self.caught_up = False
+        self._end: str | None = None
+
+    def batch(self, patient: bool = False) -> bytes:
+        """A `patient` one waits a little for transactions that hold back what is already committed."""
+        end = self._log.feed_cursor()
+        if self.caught_up and end == self._end:
+            return b""
+        wait = False if patient else 1e-9
+        cursor, batch = self.cursor, bytearray()
+        for event in self._log.follow(cursor, wait=wait, kind=self._kinds, audience=self._audience):
+            cursor = event.cursor
+            batch += b"id: %b\ndata: %b\n\n" % (cursor.encode(), bodies.dump(event))
+            if len(batch) > _BATCH_BYTES:
+                self.cursor, self.caught_up = cursor, False
+                return bytes(batch)
+        # On past whatever the filters left out, or each batch would read that again.
+        self.cursor, self.caught_up, self._end = max(cursor, end, key=place_of), True, end
+        return bytes(batch)
+
+    def heartbeat(self) -> bytes:
+        """No event, but a place to resume from, and a sign of life for proxies."""
+        return f"id: {self.cursor or ''}\n\n".encode()
+
+
+@router.get(
+    "/feed", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}}, **needs("read")
+)
+def follow(
+    request: Request,
+    caller: Caller,
+    after: Annotated[
+        str | None, Query(description="An event's id, or `now`. Default: the beginning.")
+    ] = None,
+    kind: Annotated[list[str] | None, Query(description="Only these kinds.")] = None,
+    audience: Reader = None,
+    wait: Annotated[bool, Query(description="Stay open for what is yet to come.")] = True,
+    resume: Annotated[str | None, Header(alias="Last-Event-ID", description="Overrules `after`.")] = None,
+) -> Response:
+    """Every event as a server-sent event, in order within each ticket, with none skipped."""
+    service, key = service_of(request), key_of(request)
+    follower = _Follower(caller, resume or after, kind, caller.reading(audience))
+    first = follower.batch(patient=not wait)
+
+    def more() -> bytes | None:
+        with suppress(Unavailable):  # A browser would not reconnect after a 503, so the stream stays.
+            return follower.batch(patient=not wait) if service.keyring.by_id(key.id) else None
+        return b"" if wait else None
+
+    async def events() -> AsyncGenerator[bytes, None]:
+        batch: bytes | None = first + follower.heartbeat()
+        spoke = monotonic()
+        while batch is not None and not service.closing:
+            if batch or monotonic() - spoke > HEARTBEAT_SECONDS:
+                yield batch or follower.heartbeat()
+                spoke = monotonic()
+            if follower.caught_up and not wait:
+                return
+            if not batch:
+                await asyncio.sleep(POLL_SECONDS)
+            batch = await run_in_threadpool(more)
+
+    return _Stream(events(), "text/event-stream", service.feeds.taken(key.id))
+
+
+@router.post(
+    "/exports",
+    response_class=Response,
+    responses={200: {"content": {media: {} for media in _MEDIA_TYPES.values()}}},
+    **needs("audit"),
+)
+def export(request: Request, caller: Caller, body: Export) -> Response:
+    """Stream a ticket, a customer, the hits of a search or, with no filter, all.
+
+    A customer's export has nothing internal unless `audience` asks for it.
+    """
+    audience = caller.reading(body.audience) if body.audience or not body.customer else None
+    chunks = caller.log.export(body.text, format=body.format, audience=audience, **body.keywords(caller))
+    seat = service_of(request).exports.taken(caller.log.tenant)
+    return _Stream(_encoded(chunks), _MEDIA_TYPES[body.format], seat)
+
+
+async def _encoded(chunks: Iterator[str]) -> AsyncGenerator[bytes, None]:
+    while (chunk := await run_in_threadpool(next, chunks, None)) is not None:
+        yield chunk.encode("utf-8", "backslashreplace")

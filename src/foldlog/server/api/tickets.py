@@ -1,0 +1,79 @@
+"""Reading tickets."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+
+from foldlog.server.api.shapes import After, Cursor, Limit, Object, Page, Reader, TicketId, Until, fill, page
+from foldlog.server.bodies import answer
+from foldlog.server.routing import Caller, keyed_router, needs
+from foldlog.store import formats, read
+from foldlog.store.events import Event
+from foldlog.store.listing import TicketInfo
+from foldlog.store.messages import Format
+
+router = keyed_router("Tickets")
+
+
+@router.get("/tickets", response_model=Page[TicketInfo], **needs("read"))
+def list_tickets(
+    caller: Caller,
+    channel: str | None = None,
+    customer: str | None = None,
+    after: Cursor = None,
+    limit: Limit = 100,
+) -> Response:
+    """The most recently active first."""
+    found = caller.log.tickets(channel=channel, customer=customer, after=after)
+    return page(found, limit, lambda info: info.cursor)
+
+
+@router.get("/tickets/{id:name}", response_model=TicketInfo, **needs("read"))
+def get_ticket(caller: Caller, id: TicketId) -> Response:
+    """Its channel, customer and size."""
+    return answer(caller.log.conversation(id).info())
+
+
+@router.get("/tickets/{id:name}/events", response_model=Page[Event], **needs("read"))
+def history(
+    caller: Caller,
+    id: TicketId,
+    kind: Annotated[list[str] | None, Query(description="Only these kinds.")] = None,
+    until: Until = None,
+    audience: Reader = None,
+    after: After = 0,
+    limit: Limit = 100,
+) -> Response:
+    """Every event, in order."""
+    ticket, reader = caller.log.conversation(id), caller.reading(audience)
+    ticket.info()
+    found = ticket.history(after=after, until=until, kinds=kind, audience=reader)
+    return page(found, limit, lambda event: event.seq)
+
+
+@router.get("/tickets/{id:name}/messages", response_model=Page[Object], **needs("read"))
+def messages(
+    caller: Caller,
+    id: TicketId,
+    format: Format = "openai",
+    until: Until = None,
+    audience: Reader = None,
+    retracted: Annotated[bool, Query(description="Include what was retracted.")] = True,
+    after: After = 0,
+    limit: Limit = 100,
+) -> Response:
+    """The stored messages: as they were given if that was in `format`, else translated."""
+    ticket, reader = caller.log.conversation(id), caller.reading(audience)
+    ticket.info()
+    where = read.bounds(["message"], until, reader) + ([] if retracted else [~read.retracted(until)])
+    events, following = fill(ticket._events(after, *where), limit, lambda event: event.seq)
+    stored = (event.data for event, _ in events if not event.erased)
+    return answer({"items": list(formats.convert(stored, format)), "next": following})
+
+
+@router.get("/tickets/{id:name}/attributes", response_model=Object, **needs("read", "internal"))
+def get_attributes(caller: Caller, id: TicketId) -> Response:
+    """The ticket's labels."""
+    ticket = caller.log.conversation(id)
+    ticket.info()
+    return answer(ticket.attributes())

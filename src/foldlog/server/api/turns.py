@@ -1,0 +1,122 @@
+"""A turn: ask for a prompt, and append the reply."""
+
+from fastapi import Request, Response
+from pydantic import AwareDatetime, Field
+
+from foldlog.server.api.prompts import ShownPrompt, show
+from foldlog.server.api.shapes import (
+    WRITTEN,
+    Body,
+    Flag,
+    IdempotencyKey,
+    Name,
+    Number,
+    Object,
+    TicketId,
+    Write,
+    written,
+)
+from foldlog.server.bodies import answer
+from foldlog.server.routing import Caller, keyed_router, needs
+from foldlog.server.service import service_of
+from foldlog.store.events import Audience
+from foldlog.store.messages import Format
+
+MOST_MESSAGES = 10_000
+_EXAMPLE = [{"role": "user", "content": "I was charged twice."}]
+
+router = keyed_router("Turns")
+
+
+class Question(Body):
+    messages: list[Object] = Field(
+        [], max_length=MOST_MESSAGES, description="New messages, in any of the formats.", examples=[_EXAMPLE]
+    )
+    format: Format = Field("openai", description="The provider's format to answer in.")
+    channel: Name | None = Field(None, description="Borrow this channel's policy, and so its audience.")
+    tools: list[Object] | None = Field(None, description="Definitions, which count against the budget.")
+    instructions: str | None = Field(None, description="Follow the policy's system text, in this prompt.")
+
+
+class Ask(Write, Question):
+    source_at: AwareDatetime | None = Field(None, description="When the new messages were written.")
+
+
+class Trial(Question):
+    policy: Object = Field({}, description="Keys to change. Naming a model to call takes the scope `admin`.")
+
+
+class Append(Write):
+    messages: list[Object] = Field(
+        min_length=1,
+        max_length=MOST_MESSAGES,
+        description="Messages in any of the formats, or a provider's whole response.",
+        examples=[_EXAMPLE],
+    )
+    audience: Audience | None = Field(None, description="Default: that of `reply_to`, else `customer`.")
+    reply_to: Number | None = Field(None, description="The seq of the prompt that these answer.")
+    only_if_current: Flag = Field(False, description="Refuse, as `stale_reply`, if the ticket has moved on.")
+    usage: Number | None = Field(None, description="The input tokens that the provider reported.")
+    source_at: AwareDatetime | None = Field(None, description="When they were written.")
+
+
+@router.post(
+    "/tickets/{id:name}/prompts", status_code=201, response_model=ShownPrompt, **needs("write", "read")
+)
+def prompt(request: Request, caller: Caller, id: TicketId, body: Ask, key: IdempotencyKey = None) -> Response:
+    """Store the new messages, build the prompt and record it, in one commit.
+
+    If no prompt can be built, the messages are stored all the same.
+    """
+    ticket, metrics = body.open(caller, id), service_of(request).tenant(caller.log.tenant).metrics
+    with metrics.turn_seconds.labels("prompt").time():
+        if body.channel:
+            caller.require_channel(body.channel)
+        else:
+            caller.require_ticket(ticket, body.ticket and body.ticket.channel)
+        built = ticket.prompt(
+            *body.messages,
+            channel=body.channel,
+            tools=body.tools,
+            instructions=body.instructions,
+            key=key,
+            actor=body.actor,
+            source_at=body.source_at,
+        )
+    metrics.tokens_sent.inc(built.tokens)
+    return answer(show(caller.shown(built), body.format), 201)
+
+
+@router.post("/tickets/{id:name}/messages", **WRITTEN, **needs("write"))
+def append(
+    request: Request, caller: Caller, id: TicketId, body: Append, key: IdempotencyKey = None
+) -> Response:
+    """Store all of the messages, or none."""
+    caller.require_audience(body.audience)
+    ticket, metrics = body.open(caller, id), service_of(request).tenant(caller.log.tenant).metrics
+    with metrics.turn_seconds.labels("append").time():
+        stored = ticket.append(
+            *body.messages,
+            key=key,
+            audience=body.audience,
+            reply_to=body.reply_to,
+            only_if_current=body.only_if_current,
+            usage=body.usage,
+            actor=body.actor,
+            source_at=body.source_at,
+        )
+    return written(caller, ticket, stored)
+
+
+@router.post("/tickets/{id:name}/preview", response_model=ShownPrompt, **needs("read"))
+def preview(caller: Caller, id: TicketId, body: Trial) -> Response:
+    """Build the prompt, under a changed policy if you like, and write nothing."""
+    built = caller.preview(
+        caller.log.conversation(id),
+        *body.messages,
+        channel=body.channel,
+        tools=body.tools,
+        instructions=body.instructions,
+        changes=body.policy,
+    )
+    return answer(show(built, body.format) | {"zones": built.zones})

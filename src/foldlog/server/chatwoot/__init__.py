@@ -1,0 +1,1 @@
+"""Receiving Chatwoot's webhooks."""

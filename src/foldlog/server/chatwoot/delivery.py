@@ -1,0 +1,125 @@
+"""What one delivery does to the log.
+
+Deliveries repeat and overtake each other, and reach several servers at once. So every write has a key
+that follows from the message's id, and of two that race, the loser looks again.
+"""
+
+from contextlib import suppress
+from typing import Any, Literal
+
+from foldlog.client.log import Log
+from foldlog.importers.chatwoot import read_message
+from foldlog.server.chatwoot.receivers import Receiver
+from foldlog.server.chatwoot.trail import DELETED, ECHO, Trail
+from foldlog.store import formats
+from foldlog.store.errors import Conflict, InvalidInput
+from foldlog.store.events import Event
+from foldlog.store.messages import Json
+
+Outcome = Literal["stored", "duplicate", "echo", "edited", "deleted", "erased", "ignored"]
+
+REPLY_MARK = "foldlog_reply"
+"""In a sent message's `content_attributes`: the seq under which its sender has already stored it."""
+_ATTEMPTS = 8
+# How far back the reply is looked for that an echo without a mark repeats.
+_ECHO_EVENTS = 200
+_ECHO_SECONDS = 600
+
+
+def deliver(log: Log, receiver: Receiver, data: Any, sent_at: int) -> Outcome:
+    if not isinstance(data, dict):
+        raise InvalidInput("A delivery is a JSON object. Check what sends it.", "body")
+    if data.get("event") not in ("message_created", "message_updated"):
+        return "ignored"
+    delivery = _Delivery(log, receiver, data, sent_at)
+    for _ in range(_ATTEMPTS):
+        with suppress(Conflict):
+            return delivery.apply()
+    return delivery.apply()
+
+
+class _Delivery:
+    def __init__(self, log: Log, receiver: Receiver, data: Json, sent_at: int) -> None:
+        self._log, self._data, self._sent_at = log, data, sent_at
+        self._entry = entry = read_message(data, receiver.account)
+        self._message: Json = entry.message or {}
+        self._channel = receiver.channels.get(self._message.get("source", {}).get("inbox"), entry.channel)
+        attributes = data.get("content_attributes")
+        self._attributes: Json = attributes if isinstance(attributes, dict) else {}
+        self._ticket = log.conversation(entry.ticket)
+
+    def apply(self) -> Outcome:
+        entry, trail = self._entry, Trail(self._log, self._entry)
+        if trail.erased:
+            return "erased"
+        # Chatwoot may merge two contacts, but a ticket keeps its first customer.
+        customer = None if trail.head and trail.head.customer else entry.customer
+        self._ticket = self._log.conversation(entry.ticket, channel=self._channel, customer=customer)
+        outcome = self._write(trail)
+        if outcome != "ignored":
+            self._retract_outdated()
+        return outcome
+
+    def _write(self, trail: Trail) -> Outcome:
+        if self._attributes.get("deleted"):
+            self._ticket.record(DELETED, {"id": self._data["id"]}, key=trail.deletion_key)
+            return "deleted"
+        if self._message and not trail.versions and (reply := self._own_reply(trail)):
+            self._ticket.record(ECHO, {"id": self._data["id"], "reply": reply}, key=trail.echo_key)
+            return "echo"
+        if trail.deleted or trail.echoed:
+            return "deleted" if trail.deleted else "echo"
+        if not self._message:
+            return "ignored"
+        if trail.versions:
+            return self._edit(trail)
+        return "stored" if self._append(self._message, trail.next_key) else "duplicate"
+
+    def _edit(self, trail: Trail) -> Outcome:
+        """Chatwoot also sends `message_updated` when a message is merely delivered or read."""
+        if any(version.erased or version.tokens is None for version in trail.versions):
+            return "erased"  # Redacted words would come back with the rest.
+        same = [self._is_same(version) for version in trail.versions]
+        if same[-1] or self._data["event"] == "message_created":
+            return "duplicate"
+        edited_at = trail.versions[-1].data.get("source", {}).get("edited_at", 0)
+        if self._sent_at < edited_at or (self._sent_at == edited_at and any(same)):
+            return "duplicate"
+        edited = self._message | {"source": self._message["source"] | {"edited_at": self._sent_at}}
+        return "edited" if self._append(edited, trail.next_key) else "duplicate"
+
+    def _append(self, message: Json, key: str) -> bool:
+        entry = self._entry
+        stored = self._ticket.append(
+            message, key=key, audience=entry.audience, actor=entry.actor, source_at=entry.at
+        )
+        return not stored.repeated
+
+    def _retract_outdated(self) -> None:
+        """From a fresh look, which also finishes the work of a delivery that raced this one or died."""
+        trail = Trail(self._log, self._entry)
+        for version in trail.versions if trail.deleted else trail.versions[:-1]:
+            reason = "Edited in Chatwoot" if version is not trail.versions[-1] else "Deleted in Chatwoot"
+            with suppress(Conflict):
+                self._ticket.retract(version.seq, reason=reason, key=f"chatwoot:retraction:{version.seq}")
+
+    def _own_reply(self, trail: Trail) -> int | None:
+        """The reply that a bot stored before it sent it, and so before it could know Chatwoot's id for it."""
+        if self._message["role"] != "assistant" or trail.head is None:
+            return None
+        mark = self._attributes.get(REPLY_MARK)
+        if type(mark) is int and 0 < mark <= trail.head.seq:
+            return next((reply.seq for reply in trail.unclaimed(mark - 1, mark)), None)
+        replies = trail.unclaimed(max(trail.head.seq - _ECHO_EVENTS, 0), trail.head.seq)
+        recent = (one for one in replies if self._sent_at - one.recorded_at.timestamp() < _ECHO_SECONDS)
+        return next((reply.seq for reply in recent if self._is_same(reply)), None)
+
+    def _is_same(self, stored: Event) -> bool:
+        """By words and audience. The rest, such as the author's name, changes without an edit."""
+        if stored.erased or stored.audience != self._entry.audience:
+            return False
+        # The body still has the greeting and signature that the stored text leaves out.
+        texts = [self._message["content"], self._message["source"].get("body", self._message["content"])]
+        mask = self._log._tickets.filter
+        words = formats.parse(stored.data).text.split()
+        return any(words == text.split() for text in [*texts, *(map(mask, texts) if mask else ())])
