@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 
 from tests.standins.streaming import StreamingProvider
@@ -13,6 +15,7 @@ SILENT = {
 @pytest.fixture
 def provider(monkeypatch):
     """The model, at the address that every SDK reads. No framework traces to anywhere."""
+    warnings.filterwarnings("ignore", module="inspect")  # LlamaIndex inspects every attribute of its agents.
     with StreamingProvider() as server:
         addresses = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), server.url + "/v1")
         for name, value in (SILENT | addresses | {"OPENAI_API_KEY": "unused"}).items():

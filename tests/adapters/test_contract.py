@@ -76,12 +76,13 @@ async def test_a_history_that_outgrows_the_budget_fits_with_instructions_and_too
 
 @run
 async def test_a_restart_between_a_call_and_its_result_loses_nothing(bot, provider, ticket, database_url):
-    running = asyncio.Event()
+    running, release = asyncio.Event(), asyncio.Event()
 
     async def track(order: str) -> str:
         """Find where an order is."""
         running.set()
-        await asyncio.Future()
+        await release.wait()
+        return "A is in transit"
 
     provider.replies += [calls("A")]
     doomed = asyncio.create_task(bot([track]).ask(ticket, "Where is A?"))
@@ -99,7 +100,12 @@ async def test_a_restart_between_a_call_and_its_result_loses_nothing(bot, provid
         "user",
     ]
     assert_recorded(ticket, provider.requests)
-    doomed.cancel()
+
+    release.set()  # Had it only been slow, its result would come in late.
+    await doomed
+    assert said(ticket)[4:] == ["A is in transit", "Noted."]
+    assert "A is in transit" in provider.requests[-1]["messages"][-1]["content"]
+    assert_recorded(ticket, provider.requests)
 
 
 @pytest.mark.parametrize("passed_in", [False, True])

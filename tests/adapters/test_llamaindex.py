@@ -89,3 +89,11 @@ async def test_reset_retracts_and_the_agent_needs_its_memory(llm, ticket):
     assert (memory.get_all(), said(ticket)) == ([], ["Hi."])
     with pytest.raises(foldlog.InvalidInput, match="FoldlogMemory"):
         await FoldlogAgent(llm=llm).run("Hi.")
+
+
+@run
+async def test_arguments_are_sent_as_they_were_counted(llm, ticket, provider):
+    provider.replies += [call := calls("A")]
+    call["tool_calls"][0]["function"]["arguments"] = '{"order":"注文"}'
+    await FoldlogAgent(llm=llm, tools=[track]).run("Well?", memory=FoldlogMemory(ticket))
+    assert provider.requests[-1]["messages"][2]["tool_calls"] == call["tool_calls"]

@@ -63,6 +63,13 @@ def test_redacted_text_does_not_come_back(ticket):
     assert said(ticket)[2:] == ["b"] and "47114711" not in str(said(ticket))
 
 
+def test_a_new_question_is_not_mistaken_for_a_redacted_one(ticket):
+    ticket.append(*messages("aA"), user("My code is 47114711."))
+    ticket.redact("47114711")
+    keep(ticket, messages("aAb"))
+    assert said(ticket)[3:] == ["b"]
+
+
 def test_two_runs_that_bring_the_same_history_store_it_once(ticket, database_url):
     ticket.append(*messages("aA"))
     rivals = [messages("aAbBd")]

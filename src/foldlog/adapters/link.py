@@ -16,7 +16,7 @@ from foldlog.client.ticket import Ticket
 from foldlog.projections.commit import Commit
 from foldlog.projections.intake import Incoming, take_in
 from foldlog.projections.prompt import Prompt
-from foldlog.projections.turns import _add_messages
+from foldlog.projections.turns import add_messages
 from foldlog.store.errors import Conflict, InvalidInput
 from foldlog.store.messages import Json
 
@@ -102,7 +102,7 @@ class Link:
                     key = history.key(index)
                     answered = reply_to.seq if reply_to and batch[0].message.role == "assistant" else None
                     origin = ticket._origin(None if key in used else key)
-                    _add_messages(commit, batch, origin, None, rules.audience, answered)
+                    add_messages(commit, batch, origin, None, rules.audience, answered)
                     used.add(key)
 
         ticket._tickets.write(ticket._address, step)

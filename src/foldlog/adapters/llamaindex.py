@@ -146,7 +146,8 @@ class FoldlogAgent(FunctionAgent):
         texts = [memory._instructions, self.system_prompt, f"Current state:\n{state}" if state else None]
         specs = [tool.metadata.to_openai_tool(skip_length_check=True) for tool in tools]
         prompt = await link.wait(link.prompt, texts, specs)
-        messages = [convert.shown(message) for message in wire.held(prompt, wire.format_of(self.llm))]
+        spelled = any(kind.__name__.startswith("OpenAI") for kind in type(self.llm).__mro__)
+        messages = [convert.shown(one, spelled) for one in wire.held(prompt, wire.format_of(self.llm))]
         output = await super().take_step(ctx, messages, tools, memory)
         await ctx.store.set(self.scratchpad_key, [])
         await link.wait(link.reply, convert.items(output.response), prompt, _input_tokens(output.raw))

@@ -57,27 +57,27 @@ def _source(block: llama.ImageBlock | llama.AudioBlock | llama.DocumentBlock) ->
     return str(block.url) if block.url else block.inline_url()
 
 
-def shown(message: Message) -> llama.ChatMessage:
+def shown(message: Message, spelled: bool = False) -> llama.ChatMessage:
+    """`spelled` keeps arguments as text. LlamaIndex would escape all but ASCII, at several times the tokens."""
     role, parts = llama.MessageRole(message.role), message.parts
     if parts and isinstance(result := parts[0], Result):
         extras = {"tool_call_id": result.call_id}
         return llama.ChatMessage(role=role, blocks=_blocks(result.parts), additional_kwargs=extras)
-    return llama.ChatMessage(role=role, blocks=_blocks(parts))
+    return llama.ChatMessage(role=role, blocks=_blocks(parts, spelled))
 
 
-def _blocks(parts: Sequence[Part]) -> list[llama.ContentBlock]:
+def _blocks(parts: Sequence[Part], spelled: bool = False) -> list[llama.ContentBlock]:
     if all(isinstance(part, Text) for part in parts):
         return [llama.TextBlock(text=chat.joined(parts))]  # LlamaIndex would join them with nothing between.
-    return [block for part in parts if (block := _shown_part(part))]
+    return [block for part in parts if (block := _shown_part(part, spelled))]
 
 
-def _shown_part(part: Part) -> llama.ContentBlock | None:
+def _shown_part(part: Part, spelled: bool) -> llama.ContentBlock | None:
     if isinstance(part, Text):
         return llama.TextBlock(text=part.text)
     if isinstance(part, Call):
-        return llama.ToolCallBlock(
-            tool_call_id=part.id, tool_name=part.name, tool_kwargs=as_object(part.arguments)
-        )
+        arguments = part.arguments if spelled else as_object(part.arguments)
+        return llama.ToolCallBlock(tool_call_id=part.id, tool_name=part.name, tool_kwargs=arguments)
     if isinstance(part, Reasoning):
         data = dict(part.native.data)
         summary = "\n".join(one.get("text", "") for one in data.pop("summary", ()))

@@ -59,9 +59,12 @@ def first_new(commit: Commit, history: History, repeats: bool) -> int:
             held = _tally(read.rows(commit.conn, commit.head.id, messages))
             start = _after_best_match(history, [last, *replies], held)
     waiting = _tally(_unanswered(rows))
-    while start < history.length and all(_take(waiting, trace) for trace in _traces(history, start)):
-        start += 1
-    return start
+    for index in range(start, history.length):
+        if index == history.length - 1:  # The question itself must not be mistaken for a redacted one.
+            del waiting[_Trace("user", None)]
+        if not all(_take(waiting, trace) for trace in _traces(history, index)):
+            return index
+    return history.length
 
 
 def _after_known_key(commit: Commit, history: History) -> int | None:

@@ -27,7 +27,7 @@ def format_of(model: object) -> Format:
 
 def held(prompt: Prompt, format: Format) -> list[Message]:
     """The prompt's messages, as `format` can hold them."""
-    return adapt(prompt._assembled.messages, format)
+    return adapt(prompt.assembled.messages, format)
 
 
 def split(prompt: Prompt, format: Format) -> tuple[str | None, list[Message]]:
