@@ -160,7 +160,9 @@ def _make_room(
     recipe = view.rules.recipe
     allowed = min(share, recipe.tokens if recipe else DIGEST_TOKENS, draft.room - reserved)
     if allowed > _LEAST_QUOTE:
-        kept = newest(kept, draft.room - reserved - allowed)
+        if tokens(kept) > (free := draft.room - reserved - allowed):
+            # Cut with some slack, or the gap would grow, and its digest be made again, at every turn.
+            kept = newest(kept, free * 3 // 4)
         _add_digest(draft, first, _before(view, kept[0] if kept else turn), allowed, sources)
     return kept
 

@@ -76,7 +76,9 @@ class Sources:
         return search.find(unsent, room)
 
     def _gap(self, view: View, first: int, last: int) -> dict[int, tuple[Message, bytes]]:
-        known: dict[int, tuple[Message, bytes]] = view.memo.get("gap", {})
+        """The messages at both ends of a gap. One that has only grown since the last turn needs no read."""
+        known: dict[int, tuple[Message, bytes]]
+        known_first, known_last, known = view.memo.get("gap", (0, 0, {}))
         # The view has the newest, some of which are not stored yet.
         found = {
             entry.seq: (entry.message, entry.salt)
@@ -84,7 +86,9 @@ class Sources:
             for entry in exchange.entries
             if entry.message and first <= entry.seq <= last
         }
-        if first < view.start:
+        if known_first == first and view.before <= known_last <= last:
+            found = known | found
+        elif first < view.start:
             where = (events.c.kind == "message", events.c.seq < min(last + 1, view.start))
             for from_end in (False, True):
                 seen = read.visible(view.rules.audience)
@@ -93,5 +97,6 @@ class Sources:
                     if row.payload and row.salt:
                         found[row.seq] = known.get(row.seq) or (parse(payload.decode(row.payload)), row.salt)
         seqs = sorted(found)
-        view.memo["gap"] = ends = {seq: found[seq] for seq in seqs[:GAP_END] + seqs[-GAP_END:]}
+        ends = {seq: found[seq] for seq in seqs[:GAP_END] + seqs[-GAP_END:]}
+        view.memo["gap"] = (first, last, ends)
         return ends
