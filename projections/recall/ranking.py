@@ -30,7 +30,7 @@ WEIGHTS = {
     "time": (1.8, 1.8),
     "number": (1.0, 1.0),
     "month": (2.5, 2.5),
-    "correction": (0.4, 0.4),
+    "correction": (1.0, 1.0),
     "recency": (0.1, 0.1),
     "meaning": (0.0, 1.0),
     "meaning of the question before": (0.0, 0.1),
@@ -50,20 +50,21 @@ _CLEARLY_SIMILAR, _BEYOND = 1.5, 0.4
 _EPOCH = date(1970, 1, 1).toordinal()
 
 
-def shortlist(count: int, matches: Matches, similarity: Floats | None, size: int) -> Ints:
+def shortlist(passages: Table, matches: Matches, similarity: Floats | None, size: int) -> Ints:
     """The positions of about `size` passages that are worth scoring, in whole blocks and in order."""
-    if count <= size:
+    if (count := len(passages)) <= size:
         return np.arange(count)
-    blocks = -(-count // _BLOCK)
-    counts = _grid(matches.term, matches.passage // _BLOCK, matches.count, len(matches.weights), blocks)
+    starts = np.arange(0, count, _BLOCK)
+    counts = _grid(matches.term, matches.passage // _BLOCK, matches.count, len(matches.weights), len(starts))
     promise = _relative(_sum(matches.weights, counts / (counts + 0.5)))
     if similarity is not None:
-        promise += 0.5 * _relative(
-            np.maximum.reduceat(np.nan_to_num(similarity), np.arange(0, count, _BLOCK))
-        )
+        promise += 0.5 * _relative(np.maximum.reduceat(np.nan_to_num(similarity), starts))
+    # A window reaches into the blocks on either side.
     promise = np.maximum(promise, 0.7 * np.maximum(_after(promise), _after(promise[::-1])[::-1]))
+    # Where few words match, a new subject is a better guess than more of the same.
+    promise += 0.04 * np.minimum(np.maximum.reduceat(passages[:, ix.UNHEARD], starts), 6)
     chosen = np.sort(np.argsort(promise, kind="stable")[-(size // _BLOCK) :])
-    positions: Ints = (chosen[:, None] * _BLOCK + np.arange(_BLOCK)).ravel()
+    positions: Ints = (starts[chosen, None] + np.arange(_BLOCK)).ravel()
     return positions[positions < count]
 
 

@@ -101,7 +101,7 @@ class Search:
         wanted = self._question()
         matches = match(index, passages, wanted)
         similarity = self._similarity(corpus, wanted, matches.common, len(passages))
-        positions = ranking.shortlist(len(passages), matches, similarity, max(_SHORTLIST, room // 6))
+        positions = ranking.shortlist(passages, matches, similarity, max(_SHORTLIST, room // 6))
         scores = ranking.scores(passages, positions, wanted, matches, similarity)
         unsent = (positions < own) | ~_among(passages[positions, ix.SEQ], shown)
         scores, positions = scores[unsent], positions[unsent]
