@@ -13,7 +13,7 @@ from foldlog.projections.commit import Address, Commit
 from foldlog.projections.intake import Filter
 from foldlog.store import heads
 from foldlog.store.database import Database
-from foldlog.store.errors import Conflict, InvalidInput, NotFound
+from foldlog.store.errors import Conflict, Forbidden, InvalidInput, NotFound
 from foldlog.store.heads import Head
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ class Tickets:
             state = self._cache.get(address.name) or self._open(conn, address)
             commit = Commit(conn, state, False, state.head)
             # A refusal may rest on a stale cache, or on not having looked up a repeated key.
-            with suppress(Conflict, InvalidInput, NotFound):
+            with suppress(Conflict, Forbidden, InvalidInput, NotFound):
                 result = step(commit)
                 if commit.events and commit.store():
                     return self._done(commit, result)

@@ -19,7 +19,7 @@ from foldlog.projections.sources import Sources
 from foldlog.projections.tickets import Tickets
 from foldlog.projections.view import Offer, Tools
 from foldlog.store import formats, payload, read
-from foldlog.store.errors import Conflict, FoldlogError, InvalidInput, StaleReply, Unavailable
+from foldlog.store.errors import Conflict, FoldlogError, Forbidden, InvalidInput, StaleReply, Unavailable
 from foldlog.store.events import Audience, Draft, Row
 from foldlog.store.messages import Call, Json, Result
 from foldlog.store.tables import events
@@ -101,6 +101,7 @@ def prompt(
     channel: str | None = None,
     tools: list[Json] | None = None,
     instructions: str | None = None,
+    customer_only: bool = False,
 ) -> Prompt:
     batch, _ = take_in(given, tickets.filter)
     instructions = _instructions(instructions, tickets.filter)
@@ -108,11 +109,15 @@ def prompt(
     def step(commit: Commit) -> Prompt | FoldlogError:
         key, first = None, None
         if earlier := commit.earlier(origin.key):
+            if customer_only and earlier.audience == "internal":
+                raise key_conflict(earlier)  # Whatever the content, so that a note can't be guessed at.
             if recorded := _recorded(commit, earlier, batch):
+                _check_reader(recorded.audience, customer_only)
                 return replay(commit.conn, commit.head, recorded)
             first = earlier.seq
         commit.claim(address)
         rules = commit.rules(channel)
+        _check_reader(rules.audience, customer_only)
         if batch and not earlier:
             first = add_messages(commit, batch, origin, None, rules.audience)[0]
         elif not earlier:
@@ -139,6 +144,13 @@ def prompt(
     if isinstance(outcome, FoldlogError):
         raise outcome
     return outcome
+
+
+def _check_reader(audience: Audience, customer_only: bool) -> None:
+    if customer_only and audience == "internal":
+        raise Forbidden(
+            "This prompt's policy is internal. Use a customer's channel, or a key with `internal`."
+        )
 
 
 def preview(

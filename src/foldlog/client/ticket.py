@@ -61,20 +61,23 @@ class Ticket(TicketAuditing, TicketPrivacy):
         key: str | None = None,
         actor: str | None = None,
         source_at: datetime | None = None,
+        customer_only: bool = False,
     ) -> Prompt:
         """Store `new`, build the prompt and record it, in one commit.
 
         `channel` borrows that channel's policy, whose audience `new` then takes. A repeated `key` gives the
         prompt that it gave before. `instructions` follow the policy's system text, in this prompt alone.
-        If no prompt can be built, `new` is stored all the same.
+        If no prompt can be built, `new` is stored all the same. With `customer_only`, an internal policy
+        raises `Forbidden`, and nothing is stored.
         """
-        origin = self._origin(key, actor, source_at)
+        origin, channel = self._origin(key, actor, source_at), optional_name(channel, "channel")
         return turns.prompt(
-            self._tickets, self._address, new, origin, optional_name(channel, "channel"), tools, instructions
+            self._tickets, self._address, new, origin, channel, tools, instructions, customer_only
         )
 
     def preview(
         self,
+        /,
         *new: object,
         channel: str | None = None,
         tools: list[Json] | None = None,
