@@ -72,7 +72,8 @@ def test_json_is_valid_in_any_locale(cli, log, monkeypatch):
     assert json.loads(done.stdout)[0]["data"] == user("é 😀")
 
 
-def test_a_closed_pipe_is_quiet(cli, log):
+def test_a_closed_pipe_is_quiet(cli, log, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     log.conversation("t").append(*chat(400))
     with subprocess.Popen(
         [*FOLDLOG, "history", "t", "--json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE

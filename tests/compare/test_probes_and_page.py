@@ -30,6 +30,7 @@ def test_probes_are_read_as_people_write_them(tmp_path, content, probes, encodin
     ("content", "message"),
     [
         ("", "no probes"),
+        ('// exported\n{"expect": "a"}', "line 1"),
         ('{"expect": "a"}\n{"expct": "b"}', "line 2"),
         ('{"expect": "a"}\n{"expect', "line 2"),
     ],

@@ -26,7 +26,7 @@ app = typer.Typer()
 def compare(
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[ID]... [--KEY VALUE]...", help="Tickets, and policy keys for all to share."),
+        typer.Argument(metavar="ID|--KEY VALUE", help="Tickets, and policy keys for all to share."),
     ] = None,
     channel: Annotated[str | None, typer.Option(metavar="NAME", help="Its tickets, from its policy.")] = None,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="The most recently active tickets.")] = 20,

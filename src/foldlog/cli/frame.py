@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperGroup
@@ -14,16 +14,36 @@ from typer.core import TyperGroup
 from foldlog.cli import output, session
 from foldlog.store.errors import FoldlogError
 
-# The order of the help page. Commands that are not named follow, by module.
-_FIRST = ("demo", "import", "list", "history", "preview", "policy", "compare", "serve", "worker", "status")
+# The help page. A command that is not named here is listed after these.
+_SECTIONS = {
+    "Tickets": "demo import list history search export follow",
+    "Prompts": "preview policy compare explain",
+    "Running": "serve keys chatwoot worker status retry rebuild migrate stop",
+    "Audit": "verify checkpoint journal grant",
+    "Privacy": "redact erase retention hold receipts reapply",
+}
 _BROKEN_PIPE = 141  # As a shell reports a program that SIGPIPE ended.
+
+
+class _Program(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        left, size = dict(self.commands), max(map(len, self.commands))
+        for title, names in [*_SECTIONS.items(), ("More", " ".join(left))]:
+            listed = {name: left.pop(name) for name in names.split() if name in left}
+            if rows := [(name.ljust(size), one.get_short_help_str(100)) for name, one in listed.items()]:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
 
 
 def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    if status:
+        # Python flushes stdout once more as it exits, and would complain again if that is what failed.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -37,21 +57,15 @@ def run(arguments: Sequence[str]) -> int:
     except SystemExit as ended:
         if not isinstance(ended.__context__, BrokenPipeError):
             return ended.code if isinstance(ended.code, int) else int(ended.code is not None)
-        return _drop_output()
+        return _BROKEN_PIPE
     except BrokenPipeError:
-        return _drop_output()
+        return _BROKEN_PIPE
     except KeyboardInterrupt:
         return 130
     except (FoldlogError, OSError) as error:
         output.note("Error: " + " ".join(str(error).splitlines()))
         return 1
     return 0
-
-
-def _drop_output() -> int:
-    # Python flushes stdout once more as it exits, and would complain.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.__stdout__.fileno() if sys.__stdout__ else 1)
-    return _BROKEN_PIPE
 
 
 def _version(wanted: bool) -> None:
@@ -73,6 +87,7 @@ def _root(
 def _program() -> TyperGroup:
     # Rich's help pages take longer to draw than all the rest takes to start.
     app = typer.Typer(
+        cls=_Program,
         callback=_root,
         rich_markup_mode=None,
         add_completion=False,
@@ -82,8 +97,5 @@ def _program() -> TyperGroup:
         if commands := getattr(import_module(f"{__package__}.{path.stem}"), "app", None):
             app.add_typer(commands)
     program = typer.main.get_group(app)
-    program.commands = {name: program.commands[name] for name in _FIRST if name in program.commands} | dict(
-        program.commands
-    )
     session.add_options(program)
     return program

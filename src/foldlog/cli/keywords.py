@@ -87,7 +87,7 @@ def load(source: str, encoding: str | None = None) -> dict[str, Any]:
             name, text = source, file.read(MAX_CHARS + 1)
     if len(text) > MAX_CHARS:
         raise TooLarge(f"{name} is over 16 MiB, so it is no policy. Check the path.")
-    is_json = text.lstrip().startswith("{") or Path(name).suffix.lower() == ".json"
+    is_json = text.lstrip().startswith("{") or (bool(text.strip()) and Path(name).suffix.lower() == ".json")
     try:
         keys = json.loads(text, object_pairs_hook=_once_each) if is_json else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -101,8 +101,9 @@ def load(source: str, encoding: str | None = None) -> dict[str, Any]:
 def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     keys: dict[str, Any] = {}
     for key, value in pairs:
-        if keys.setdefault(key, value) != value:
+        if key in keys and keys[key] != value:
             raise ValueError(f"the key `{key}` has two values")
+        keys[key] = value
     return keys
 
 

@@ -7,6 +7,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime
 from itertools import chain, islice
 from typing import Any
@@ -65,7 +66,8 @@ def line(*parts: object) -> None:
 
 def note(text: str) -> None:
     """A remark, warning or hint, on stderr."""
-    sys.stdout.flush()
+    with suppress(OSError):  # The remark may be that stdout has failed.
+        sys.stdout.flush()
     print(safe(text), file=sys.stderr, flush=True)
 
 

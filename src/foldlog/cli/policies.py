@@ -28,7 +28,7 @@ def set_policy(
     channel: Channel,
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FILE | JSON] [--KEY VALUE]...", help="A whole policy, and any other keys."),
+        typer.Argument(metavar="FILE|JSON|--KEY VALUE", help="A whole policy, and any other keys."),
     ] = None,
     strategy: keywords.Strategy = None,
     budget: keywords.Budget = None,
@@ -72,7 +72,7 @@ def set_policy(
 
 @policy.command()
 def show(
-    channel: Annotated[str | None, typer.Argument(metavar="[CHANNEL]", help="Default: all of them.")] = None,
+    channel: Annotated[str | None, typer.Argument(metavar="CHANNEL", help="Default: all of them.")] = None,
     version: Annotated[int | None, typer.Option(metavar="N", help="An earlier version.")] = None,
     as_json: session.Json = False,
 ) -> None:
@@ -113,7 +113,7 @@ def history(channel: Channel, as_json: session.Json = False) -> None:
 def rollback(
     channel: Channel,
     version: Annotated[
-        int | None, typer.Argument(metavar="[VERSION]", help="Default: the one before the newest.")
+        int | None, typer.Argument(metavar="VERSION", help="Default: the one before the newest.")
     ] = None,
     as_json: session.Json = False,
 ) -> None:

@@ -43,7 +43,7 @@ def migrate() -> None:
 
 @app.command()
 def rebuild(
-    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this ticket.")] = None,
+    id: Annotated[str | None, typer.Argument(metavar="ID", help="Only this ticket.")] = None,
     channel: Annotated[str | None, typer.Option(metavar="NAME", help="Only this channel's tickets.")] = None,
     paid: Annotated[
         bool, typer.Option("--paid", help="Also call a paid summariser for summaries that are missing.")
@@ -100,7 +100,7 @@ def status(as_json: session.Json = False) -> None:
 
 @app.command()
 def retry(
-    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this ticket's.")] = None,
+    id: Annotated[str | None, typer.Argument(metavar="ID", help="Only this ticket's.")] = None,
     as_json: session.Json = False,
 ) -> None:
     """Make failed jobs due again."""

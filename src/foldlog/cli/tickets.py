@@ -86,7 +86,7 @@ def preview(
     id: session.TicketId,
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[--KEY VALUE]...", help="Any other policy keys, such as --k 2."),
+        typer.Argument(metavar="--KEY VALUE", help="Any other policy keys, such as --k 2."),
     ] = None,
     message: Annotated[
         str | None,

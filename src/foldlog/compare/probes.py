@@ -56,7 +56,8 @@ def read_probes(path: AnyPath, encoding: str | None = None) -> list[Probe]:
         file.seek(start)
         if opening.startswith('["'):
             probes = [as_probe(one, str(path)) for one in _array(file.read(), path)]
-        elif opening.startswith(("{", "[{", "[]")):
+        # JSON under a stray heading must fail by its line, not pass for facts that were never said.
+        elif opening.startswith(("{", "[{", "[]")) or '{"' in opening:
             probes = [as_probe(record.data, record.place) for record in records(file, str(path))]
         else:
             probes = [as_probe(line) for line in file if line.strip()]
