@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, text
 
-import foldlog
 from foldlog.store.errors import NotMigrated, Unavailable
 from foldlog.store.tables import SCHEMA
 
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 
 # Named here so that connecting doesn't have to import Alembic. A test holds it to the scripts.
 REVISION = "0001"
-SCRIPTS = Path(foldlog.__file__).with_name("migrations")
+SCRIPTS = Path(__file__).parent.with_name("migrations")
 OLDEST_SERVER = 15
 
 
