@@ -4,12 +4,13 @@
 HANDLERS = {
     "refresh": "foldlog.workers.refresh:refresh",
     "fold": "foldlog.workers.refresh:fold",
+    "embed": "foldlog.workers.embedding:embed",
     "piece": "foldlog.workers.pieces:piece",
 }
 
 # Each is `chore(db)`, with the seconds between its runs. Several workers may run one at once.
 CHORES: dict[str, float] = {
     "foldlog.workers.queue:revive": 60,
-    "foldlog.projections.erasure.requests:apply_retention": 3600,
+    "foldlog.projections.erasure.expiry:apply_retention": 3600,
     "foldlog.projections.search.index:catch_up": 2,
 }

@@ -15,7 +15,7 @@ from foldlog.projections.view import View
 from foldlog.store import heads
 from foldlog.store.database import Database
 from foldlog.store.heads import Head
-from foldlog.workers import pieces
+from foldlog.workers import pieces, refusals
 from foldlog.workers.fold import Fold, ask_for_fold, channel_of, commit, fold_target
 from foldlog.workers.indexing import index_ticket
 from foldlog.workers.queue import Job
@@ -34,7 +34,7 @@ def refresh(db: Database, job: Job) -> None:
         pieces.tidy(conn, head.id, job.target, summarizer, due)
         if due and (job.paid or not summarizer.paid):
             ask_for_fold(conn, job, job.target, summarizer)
-    index_ticket(db, head, view.rules.policy, job.paid)
+    index_ticket(db, job, view.rules.policy)
 
 
 def fold(db: Database, job: Job) -> None:
@@ -98,6 +98,8 @@ def _summarize(db: Database, job: Job, due: Fold) -> None:
         ledger = read(previous, due.messages(conn), due.recipe)
         if due.is_overtaken(conn, heads.by_id(conn, due.head.id)):
             return
-    commit(db, due, db.offload(lambda: steps.finish(previous, text, ledger, spent)))
+    with refusals.noting(db, job.conversation):
+        summary = db.offload(lambda: steps.finish(previous, text, ledger, spent))
+    commit(db, due, summary)
     with db.connect() as conn:
         pieces.finish(conn, due)

@@ -4,14 +4,14 @@ import os
 from collections.abc import Sequence
 from functools import cache
 from threading import Lock
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 from platformdirs import user_cache_path
 
 from foldlog.projections.endpoints import shared_client
 from foldlog.projections.recall.index import Floats
-from foldlog.projections.recall.settings import RemoteModel
+from foldlog.projections.recall.settings import Embedder, RemoteModel
 from foldlog.projections.repairs import scrub
 from foldlog.store.errors import Unavailable
 
@@ -22,7 +22,7 @@ LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"
 _loading = Lock()
 
 
-def embed(embedder: Literal["local"] | RemoteModel, texts: Sequence[str], timeout: float) -> Floats:
+def embed(embedder: Embedder, texts: Sequence[str], timeout: float) -> Floats:
     """One row of length 1 for each text. Raises `Unavailable`, or one of the openai SDK's errors."""
     clean = [scrub(text) for text in texts]
     if isinstance(embedder, str):

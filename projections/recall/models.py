@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from threading import Thread
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from foldlog.projections.endpoints import shared_client
 from foldlog.projections.recall.embedders import embed
 from foldlog.projections.recall.index import Floats
 from foldlog.projections.recall.question import Question
-from foldlog.projections.recall.settings import RemoteModel
+from foldlog.projections.recall.settings import Embedder, RemoteModel
 from foldlog.projections.repairs import scrub
 from foldlog.store.errors import FoldlogError
 
@@ -29,7 +29,7 @@ _log = logging.getLogger("foldlog.recall")
 _failed_at: dict[object, float] = {}
 
 
-def embed_question(embedder: Literal["local"] | RemoteModel, text: str) -> Floats | None:
+def embed_question(embedder: Embedder, text: str) -> Floats | None:
     if not text.strip() or time.monotonic() < _failed_at.get(embedder, -_REST) + _REST:
         return None
     timeout = _LOCAL_TIMEOUT if isinstance(embedder, str) else embedder.timeout

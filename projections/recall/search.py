@@ -64,7 +64,8 @@ class Search:
         )
         stamp = head.reset, others
         corpus = self.cache.get(self._key)
-        if corpus is None or corpus.stamp != stamp:
+        # Another thread may have stored, and indexed, other messages where the pending ones would go.
+        if corpus is None or corpus.stamp != stamp or (self.pending and corpus.through > head.seq):
             return corpora.load(self.conn, head, audience, stamp)
         return corpora.caught_up(self.conn, head, audience, corpus) if corpus.through < reach else corpus
 

@@ -15,6 +15,9 @@ class RemoteModel(Endpoint):
     """The seconds that a turn waits for this model before it goes on without."""
 
 
+Embedder = Literal["local"] | RemoteModel
+
+
 class RecallSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -27,7 +30,7 @@ class RecallSettings(BaseModel):
     scope: Literal["ticket", "customer"] = "ticket"
     """`customer` also searches the same customer's earlier tickets."""
 
-    embedder: Literal["local"] | RemoteModel | None = None
+    embedder: Embedder | None = None
     """The model whose embeddings are fused with the lexical score."""
 
     rewrite: RemoteModel | None = None
@@ -44,7 +47,7 @@ class RecallSettings(BaseModel):
         raise ValueError('it must be "local", or an endpoint such as {"model": "text-embedding-3-small"}')
 
 
-def embedder_key(embedder: Literal["local"] | RemoteModel) -> str:
+def embedder_key(embedder: Embedder) -> str:
     """Equal for embedders whose vectors can be compared."""
     if isinstance(embedder, str):
         return embedder

@@ -7,6 +7,7 @@ from foldlog.projections.recall import reading
 from foldlog.projections.recall.tables import segments
 from foldlog.store import heads
 from foldlog.workers import indexing
+from foldlog.workers.queue import Job
 from tests.projections.recall.desk import bury, references, small_talk
 from tests.talk import agent, user
 from tests.waiting import eventually
@@ -40,7 +41,9 @@ def cold(log):
 def index_now(log):
     with log.db.connect() as conn:
         head = heads.get(conn, log.tenant, "t")
-    indexing.index_ticket(log.db, head, foldlog.Policy(**log.policy().policy), False)
+    indexing.index_ticket(
+        log.db, Job(head.id, "refresh", "default", log.tenant), foldlog.Policy(**log.policy().policy)
+    )
 
 
 def once_in_mid_flight(monkeypatch, act):
@@ -48,8 +51,9 @@ def once_in_mid_flight(monkeypatch, act):
     segment = ix.segment
 
     def interrupted(sources):
-        monkeypatch.setattr(ix, "segment", segment)
-        act()
+        if sources:
+            monkeypatch.setattr(ix, "segment", segment)
+            act()
         return segment(sources)
 
     monkeypatch.setattr(ix, "segment", interrupted)

@@ -121,6 +121,17 @@ def test_an_unusable_answer_is_a_failed_job_and_stores_nothing(log, model_server
     assert "not one vector for each text" in log.failures()[0].error and not embedded(log)
 
 
+def test_a_failing_embedder_holds_up_no_summary(log, model_server, remote):
+    log.set_policy("default", {"strategy": "auto", "budget": 600, "embedder": remote})
+    model_server.fail(500, times=9)
+    ticket = log.conversation("t")
+    for seed in (1, 2):
+        ticket.append(*small_talk(30, seed))
+        log.catch_up()
+    assert len(list(ticket.history(kinds=["summary"]))) == 2
+    assert [failure.kind for failure in log.failures()] == ["embed"]
+
+
 @pytest.mark.parametrize("fault", ["error", "silence", "another size"])
 def test_a_turn_goes_on_without_the_embedder(log, model_server, remote, ticket, caplog, fault):
     log.catch_up()
