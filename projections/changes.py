@@ -57,10 +57,10 @@ def move(tickets: Tickets, address: Address, channel: str, origin: Origin) -> No
     check_name(channel, "channel")
 
     def step(commit: Commit) -> None:
-        old = commit.head.channel
-        commit.head = commit.head.copy()
+        # All the events of a commit carry one channel, so it is set before any is added.
+        old, commit.head = commit.head.channel, commit.head.copy()
         commit.head.channel = channel
-        commit.claim(address)
+        commit.claim(address._replace(channel=channel))
         if old != channel:
             commit.add(
                 [

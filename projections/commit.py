@@ -17,7 +17,7 @@ from foldlog.store.append import hash_key, try_append
 from foldlog.store.chain import Sealed, seal
 from foldlog.store.errors import Conflict, FoldlogError
 from foldlog.store.events import Draft, Row
-from foldlog.store.heads import Head
+from foldlog.store.heads import DEFAULT_CHANNEL, Head
 from foldlog.store.tables import events
 
 
@@ -29,7 +29,7 @@ class Address(NamedTuple):
     customer: str | None = None
 
     def check(self, head: Head) -> None:
-        if self.customer is not None and head.customer_name not in (None, self.customer):
+        if self.customer is not None and head.seq and head.customer_name not in (None, self.customer):
             raise Conflict(
                 f"The ticket {self.name!r} belongs to another customer. Use another ticket id for this one."
             )
@@ -81,7 +81,13 @@ class Commit:
         if head.customer is not None and head.customer_name is None:
             raise Conflict(f"The customer of the ticket {address.name!r} was erased. Open a new ticket.")
         address.check(head)
-        if address.customer is not None and head.customer is None:
+        if head.seq == 0:
+            # The row may be left from a first write that was refused, whose arguments must not stick.
+            self.head = head.copy()
+            self.head.channel = address.channel or DEFAULT_CHANNEL
+            if head.customer_name != address.customer:
+                self.head.customer, self.head.customer_name = self.actor(address.customer), address.customer
+        elif address.customer is not None and head.customer is None:
             self.head = head.copy()
             self.head.customer, self.head.customer_name = self.actor(address.customer), address.customer
             self.add([Draft("customer", "{}")])

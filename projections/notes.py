@@ -1,12 +1,13 @@
 """Notes: text that a prompt carries ahead of the recent messages. Each travels as marked data in a user turn."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from foldlog.projections.entries import ERASED
 from foldlog.projections.lines import Line, make_line
 from foldlog.projections.repairs import scrub
-from foldlog.projections.shorten import clip, most_chars
+from foldlog.projections.shorten import best_lines, most_chars
 from foldlog.projections.tokens import Counter
 from foldlog.store import payload
 from foldlog.store.events import Row
@@ -40,6 +41,8 @@ class Note:
     ref: int
     through: int
     size: int | None
+    ranking: Sequence[int] = ()
+    """Its lines, the most needed first, where its summariser said so."""
     _fitted: tuple[int, Inset | None] | None = field(default=None, repr=False, compare=False)
     _whole: Inset | None = field(default=None, repr=False, compare=False)
 
@@ -48,10 +51,13 @@ class Note:
         data = {"text": ERASED} if row.payload is None else payload.decode(row.payload)
         heading = _HEADINGS[row.kind].format(name=payload.dump(data.get("name", "")))
         salt = row.salt or b""
-        return cls(row.seq, row.kind, data["text"], heading, salt, row.ref or 0, row.through or 0, row.tokens)
+        covers = (row.ref or 0, row.through or 0)
+        return cls(
+            row.seq, row.kind, data["text"], heading, salt, *covers, row.tokens, data.get("ranking", ())
+        )
 
     def inset(self, chars: int | None, counter: Counter | None) -> Inset:
-        text = self.text if chars is None else clip(self.text, chars)
+        text = self.text if chars is None else best_lines(self.text, self.ranking, chars)
         message = say("user", scrub(f"{self.heading}\n{text}"))
         return Inset(self, chars, make_line(message, self.salt, counter, self.seq))
 

@@ -6,7 +6,7 @@ Cuts are in characters, so that a recorded prompt can be shown again without a t
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from foldlog.store.messages import Call, Media, Message, Opaque, Part, Result, Text
@@ -32,6 +32,19 @@ def clip(text: str, chars: int) -> str:
     if split := _FIRST_WORD.match(text, start):
         start = split.end()
     return f"{text[:end]}[… {start - end} characters left out …]{text[start:]}"
+
+
+def best_lines(text: str, ranking: Sequence[int], chars: int) -> str:
+    """The first whole lines in `ranking` that fit in `chars` characters. Failing any, the text clipped."""
+    lines, kept, spare = text.split("\n"), [], chars
+    for number in ranking:
+        if len(lines[number]) <= spare:
+            kept.append(number)
+            spare -= len(lines[number])
+    if not kept or len(text) <= chars:
+        return clip(text, chars)
+    mark = [f"[… {len(lines) - len(kept)} lines left out …]"] * (len(kept) < len(lines))
+    return "\n".join([*(lines[number] for number in sorted(kept)), *mark])
 
 
 def shorten(message: Message, chars: int) -> Message:

@@ -16,6 +16,7 @@ from foldlog.store.formats import parse
 from foldlog.store.heads import Head
 from foldlog.store.messages import Message, say
 from foldlog.store.tables import events
+from foldlog.workers import refusals
 from foldlog.workers.queue import Job
 from foldlog.workers.summarizers import Summary
 
@@ -88,14 +89,14 @@ def ask_for_fold(conn: Connection, cause: Job, channel: str, summarizer: Summari
 def commit(db: Database, fold: Fold, summary: Summary) -> None:
     """Store the summary as an event, unless the fold was overtaken."""
     settings = fold.recipe.summarizer
-    data = {
+    data: dict[str, object] = {
         "text": summary.text,
         "parent": fold.parent or None,
         "summarizer": settings.name,
         "model": settings.model,
-        **asdict(summary.usage),
         "restored": summary.restored,
         "dropped": summary.dropped,
+        "ranking": summary.ranking,
     }
     draft = Draft(fold.kind, "", check_audience(fold.recipe.audience), fold.recipe.key, fold.first)
     draft.tokens = count_text(summary.text)
@@ -105,7 +106,10 @@ def commit(db: Database, fold: Fold, summary: Summary) -> None:
         else:
             document = read.row_at(conn, fold.head.id, fold.subject)
             data["name"] = payload.decode(document.payload or "{}").get("name")
-        draft.payload = payload.dump(data)
         head = heads.lock(conn, fold.head.id)
         if not fold.is_overtaken(conn, head):
+            usage = summary.usage
+            if usage.calls:
+                usage += refusals.collect(conn, head.id)
+            draft.payload = payload.dump(data | asdict(usage))
             append(conn, head, [draft])

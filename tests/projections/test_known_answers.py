@@ -95,6 +95,24 @@ def test_with_no_worker_an_early_fact_is_bridged_and_said_to_await_a_fold(log, s
     assert "awaiting fold" in {omission.reason for omission in prompt.omitted}
 
 
+def test_a_summary_with_too_little_room_keeps_its_best_lines_whole(log):
+    ticket = open_ticket(log, strategy="summary", budget=4000, keep_recent=0, fold_at=2)
+    hobbies = ["rowing", "chess", "baking", "pottery", "archery", "sailing", "knitting", "climbing"]
+    said = [f"My cousin has lately taken up {hobby} and likes it a great deal." for hobby in hobbies]
+    said.insert(4, "My account number is AC-55120.")
+    ticket.append(
+        *(message for text in ["I have a question.", *said] for message in (user(text), agent("Ok")))
+    )
+    log.catch_up()
+    log.set_policy("ticket", {"strategy": "summary", "budget": 150, "keep_recent": 0, "fold_at": 2})
+    prompt = ticket.prompt(user("So?"))
+    (summary,) = ticket.history(kinds=["summary"])
+    _, *sent, mark = contents(prompt)[0].splitlines()
+    assert "[#11 customer] My account number is AC-55120." in sent
+    assert (set(sent) < set(summary.data["text"].splitlines()), "lines left out" in mark) == (True, True)
+    assert ticket.sent(prompt.seq).to_openai() == prompt.to_openai()
+
+
 @pytest.mark.parametrize(
     ("policy", "budget"),
     [

@@ -157,6 +157,16 @@ def test_a_ticket_keeps_its_customer_and_its_channel(log, other):
             use()
 
 
+def test_a_refused_first_write_does_not_settle_the_channel_or_the_customer(log):
+    with pytest.raises(foldlog.NotFound):
+        log.conversation("t", channel="chat", customer="c-1").append(agent("Hello."), reply_to=7)
+    log.conversation("t", channel="email", customer="c-2").append(user("Hi."))
+    log.conversation("u").append(user("Hi."))
+    log.conversation("u", customer="c-3").move("email")
+    assert [(info.channel, info.customer) for info in log.tickets()] == [("email", "c-3"), ("email", "c-2")]
+    assert log.verify().ok
+
+
 def test_tenants_share_nothing(log):
     log.set_policy("default", {"system": "Ours."})
     log.conversation("t").append(user("Our words."))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from foldlog.projections.recipe import Style, SummarizerSettings
+from foldlog.workers.queue import Retry
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,14 @@ class Reply:
     usage: Usage = Usage(calls=1)
 
 
+class Refused(Retry):
+    """A reply can't be used, but `usage` was spent on it."""
+
+    def __init__(self, reason: str, usage: Usage) -> None:
+        super().__init__(reason=reason)
+        self.usage = usage
+
+
 class Summarizer:
     """A plug-in subclasses this, overrides `summarize`, and registers under `foldlog.summarizers`."""
 
@@ -77,3 +86,5 @@ class Summary:
     restored: list[int] = field(default_factory=list)
     dropped: list[tuple[int, str]] = field(default_factory=list)
     memory: dict[str, Any] = field(default_factory=dict)
+    ranking: list[int] = field(default_factory=list)
+    """The numbers of the lines of `text`, the most needed first, for a prompt that has room for only some."""

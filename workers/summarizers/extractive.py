@@ -3,7 +3,7 @@
 from foldlog.projections.extracts.clauses import Clause
 from foldlog.projections.recipe import Recipe
 from foldlog.workers.summarizers.base import Summary, Usage
-from foldlog.workers.summarizers.layout import BULLETS, bullets, clip, fill, lines
+from foldlog.workers.summarizers.layout import BULLETS, bullets, clip, fill, lines, ranking
 from foldlog.workers.summarizers.ledger import Ledger, sources
 
 _WORTH_SAYING = 0.5
@@ -27,7 +27,9 @@ def extract(ledger: Ledger, recipe: Recipe) -> Summary:
     lost = [
         fact for fact in ledger.facts() if fact not in chosen and not (fact.facts and held >= set(fact.facts))
     ]
-    return Summary(text, Usage(calls=1), [], sources(lost), ledger.memory(chosen, text))
+    return Summary(
+        text, Usage(calls=1), [], sources(lost), ledger.memory(chosen, text), ranking(text, chosen)
+    )
 
 
 def _running(clauses: list[Clause]) -> str:

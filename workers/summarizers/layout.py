@@ -60,6 +60,13 @@ def fill(ranked: list[Clause], tokens: int, write: Callable[[list[Clause]], str]
     return chosen, text
 
 
+def ranking(text: str, ranked: Iterable[Clause]) -> list[int]:
+    """The lines of `text` in the order of the clauses that they quote, and then the others."""
+    written = text.split("\n")
+    quoting = (at for clause in ranked for at, line in enumerate(written) if clause.text in line)
+    return list(dict.fromkeys([*quoting, *range(len(written))]))
+
+
 def clip(text: str, tokens: int, start: int = 0) -> str:
     """As much of `text[start:]` as fits in `tokens`, ending with a sentence or word where it can."""
     end = start + max(tokens, 0) * _CHARACTERS_A_TOKEN
