@@ -1,0 +1,19 @@
+"""The console: pages for the people who review answers and steer policies."""
+
+from fastapi import Response
+
+# Importing a module adds its pages to the router.
+from foldlog.server.console import audit, channels, finding, health, privacy, ticket  # noqa: F401
+from foldlog.server.console.entrance import sign_in_link
+from foldlog.server.console.visits import Visit, page, router, see
+from foldlog.store.errors import NotFound
+
+__all__ = ["router", "sign_in_link"]
+
+
+@page("{rest:path}")
+def elsewhere(visit: Visit) -> Response:
+    """Added last, it takes what no other page does."""
+    if visit.request.path_params["rest"]:
+        raise NotFound("The console has no such page.")
+    return see("sign-in")

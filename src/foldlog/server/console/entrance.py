@@ -1,0 +1,101 @@
+"""Signing in and out, and the other addresses that need no session."""
+
+import re
+
+from fastapi import Response
+from fastapi.responses import RedirectResponse
+
+from foldlog.client.log import Log
+from foldlog.server.console import sessions
+from foldlog.server.console.rendering import ASSETS, ROOT, asset, url
+from foldlog.server.console.sessions import Session
+from foldlog.server.console.visits import COOKIE, HEADERS, Visit, page, router, see
+from foldlog.server.problems import Problem, describe
+from foldlog.server.service import address_of
+from foldlog.store.errors import Forbidden, NotFound
+
+_OWN_PAGE = re.compile(rf"{ROOT}(/[a-z]+)+(\?[!-~]*)?")
+
+
+def sign_in_link(log: Log, base_url: str) -> str:
+    """It signs one browser in to the log's tenant, as the log's actor, with every scope."""
+    try:
+        code = sessions.start(log.db, Session(log.tenant, actor=log.actor or "console"), is_link=True)
+    except Forbidden:  # A database role that can't keep sessions can still serve the API.
+        code = None
+    return base_url + url("sign-in", code=code)
+
+
+@router.get("/")
+def root() -> Response:
+    return RedirectResponse(ROOT, 303)
+
+
+@router.get(ROOT + "/static/{name}")
+async def static(name: str) -> Response:
+    """Pages name these by their digest, so they may be kept for good."""
+    if name not in ASSETS:
+        raise NotFound("There is no such file.")
+    return Response(
+        asset(name), 200, {**HEADERS, "Cache-Control": "max-age=31536000, immutable"}, ASSETS[name]
+    )
+
+
+@page("")
+def home(visit: Visit) -> Response:
+    if first := visit.first_open("tickets", "search") or (visit.may("admin") and "health"):
+        return see(first)
+    raise Forbidden(
+        "This key can only write. Sign in with one that has the scope `read`, `audit` or `admin`."
+    )
+
+
+@page("sign-in", public=True)
+def sign_in(visit: Visit) -> Response:
+    code = visit.get("code")
+    if session := code and sessions.end(visit.service.log.db, code, is_link=True):
+        return _enter(visit, session)
+    if visit.identify():
+        return _onward(visit)
+    if code:
+        return _refuse(
+            visit, "This link was used or has expired. Start `foldlog serve` again, or paste a key."
+        )
+    return visit.show("sign_in")
+
+
+@page("sign-in", method="POST", public=True)
+def sign_in_with_key(visit: Visit) -> Response:
+    if key := visit.service.keyring.by_token(visit.values.get("key", "").strip()):
+        return _enter(visit, Session(key.tenant, key=key.id))
+    return _refuse(visit, "This key is unknown or revoked. Check that you pasted all of it.", "key")
+
+
+@page("sign-out", method="POST")
+def sign_out(visit: Visit) -> Response:
+    sessions.end(visit.service.log.db, visit.token)
+    response = see("sign-in")
+    response.delete_cookie(COOKIE, ROOT)
+    return response
+
+
+def _enter(visit: Visit, session: Session) -> Response:
+    db, request, response = visit.service.log.db, visit.request, _onward(visit)
+    sessions.end(db, visit.token)
+    # Behind a proxy that ends TLS, only the browser's own word may say that there is any.
+    secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
+    response.set_cookie(
+        COOKIE, sessions.start(db, session), path=ROOT, secure=secure, httponly=True, samesite="lax"
+    )
+    return response
+
+
+def _onward(visit: Visit) -> Response:
+    wanted = visit.values.get("next", "")
+    return RedirectResponse(wanted if _OWN_PAGE.fullmatch(wanted) else ROOT, 303)
+
+
+def _refuse(visit: Visit, detail: str, field: str | None = None) -> Response:
+    visit.service.strangers.admit(address_of(visit.request))
+    visit.fault = describe(Problem(403, detail, field))
+    return visit.show("sign_in")

@@ -1,0 +1,28 @@
+"""The workers' queue, and the folds that failed."""
+
+from fastapi import Response
+
+from foldlog.server.console.visits import Visit, page, see
+
+
+@page("health")
+def health(visit: Visit) -> Response:
+    """Its two halves take a scope each."""
+    log = visit.access.log
+    if not visit.may("admin"):
+        visit.access.require("read", to="open this page")
+    return visit.show(
+        "health",
+        status=log.status() if visit.may("read") else None,
+        failures=log.failures() if visit.may("admin") else None,
+    )
+
+
+@page("health/retry", "admin", method="POST")
+def retry(visit: Visit) -> Response:
+    return see("health", retried=visit.access.log.retry(visit.get("ticket")))
+
+
+@page("health/work", "admin", method="POST")
+def catch_up(visit: Visit) -> Response:
+    return see("health", worked=visit.access.log.catch_up())

@@ -1,0 +1,110 @@
+"""Turning templates into pages, on which whatever was stored stays text."""
+
+import json
+import re
+from datetime import UTC, datetime
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+ROOT = "/console"
+ASSETS = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_FOLDER = Path(__file__).parent
+# What HTML can't hold, what reorders the text around it, and the tags that a model reads and a person can't see.
+_UNSEEN = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
+)
+_AGES = (("d", 86_400), ("h", 3600), ("min", 60))
+
+
+def render(template: str, context: dict[str, Any]) -> str:
+    return reveal(_environment().get_template(template).render(context))
+
+
+def reveal(text: str) -> str:
+    return _UNSEEN.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", text)
+
+
+def url(path: str, /, **query: object) -> str:
+    """Names travel in the query, since a browser would resolve a ticket called `..` in a path."""
+    given = {name: value for name, value in query.items() if value is not None and value != ""}
+    return f"{ROOT}/{path}" + (f"?{urlencode(given, errors='replace')}" if given else "")
+
+
+@cache
+def asset(name: str) -> bytes:
+    return (_FOLDER / "static" / name).read_bytes()
+
+
+@cache
+def _asset_url(name: str) -> str:
+    return url(f"static/{name}", v=sha256(asset(name)).hexdigest()[:12])
+
+
+def _exact(value: object) -> Markup:
+    """For a field's value, which must come back as it was: a name may hold a direction mark."""
+
+    def spell(found: re.Match[str]) -> str:
+        # HTML reads a reference to a C1 control as Windows-1252, and has none for NUL or a surrogate.
+        code = ord(found[0])
+        return f"&#{code};" if code > 0x9F and not 0xD800 <= code <= 0xDFFF else found[0]
+
+    return Markup(_UNSEEN.sub(spell, str(escape(value))))
+
+
+def _prose(text: object) -> Markup:
+    """An error's or a field's own words, with what stands in backticks as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _time(at: datetime) -> Markup:
+    """The script puts it in the reader's own time zone."""
+    at = at.astimezone(UTC)
+    return Markup('<time datetime="{}">{}</time>').format(at.isoformat(), f"{at:%Y-%m-%d %H:%M} UTC")
+
+
+def _ago(at: datetime) -> Markup:
+    seconds = (datetime.now(UTC) - at).total_seconds()
+    if not -60 < seconds < 30 * 86_400:
+        return _time(at)
+    age = next((f"{seconds // size:.0f} {unit} ago" for unit, size in _AGES if seconds >= size), "just now")
+    return Markup('<time datetime="{}" class="age">{}</time>').format(at.isoformat(), age)
+
+
+def spell(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _short(value: object, most: int = 200) -> str:
+    text = spell(value)
+    return text if len(text) <= most else text[:most] + "…"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_FOLDER / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals.update(url=url, asset_url=_asset_url)
+    environment.filters.update(
+        exact=_exact, prose=_prose, count=_count, number="{:,}".format, time=_time, ago=_ago, short=_short
+    )
+    environment.filters.update(
+        options=lambda names: [(name, name) for name in names],
+        sentence=lambda text: text[:1].upper() + text[1:],
+    )
+    return environment

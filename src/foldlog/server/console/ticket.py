@@ -1,0 +1,127 @@
+"""One ticket: its log beside the next prompt, or beside the one that led to a reply."""
+
+from contextlib import suppress
+from typing import Any
+
+from fastapi import Response
+
+from foldlog.client.ticket import Ticket
+from foldlog.projections import strategies
+from foldlog.projections.prompt import Prompt
+from foldlog.server.api.prompts import show
+from foldlog.server.bodies import answer
+from foldlog.server.console import queries, shapes, transcript
+from foldlog.server.console.visits import Visit, download, page
+from foldlog.store import read
+from foldlog.store.errors import FoldlogError, NotFound
+from foldlog.store.events import Event
+from foldlog.store.tables import events
+
+TRIAL = ("channel", "strategy", "budget", "question")
+_UNSHOWN = ("prompt", "usage", "tools", "instructions")
+
+
+@page("ticket", "read")
+def ticket(visit: Visit) -> Response:
+    access, handle = visit.access, _handle(visit)
+    info, prompt = handle.info(), None
+    with visit.attempt():
+        prompt = _preview(visit, handle)
+    return visit.show(
+        "ticket",
+        200,
+        **_log_side(visit, handle, prompt, None),
+        **_prompt_side(prompt),
+        attributes=handle.attributes() if visit.may("internal") else {},
+        channels=[one.channel for one in access.policies() if one.channel != info.channel],
+        strategies=[*dict.fromkeys([*strategies.BUILTIN, *strategies.names()])],
+        trial={name: value for name in TRIAL if (value := visit.get(name))},
+    )
+
+
+@page("why", "audit")
+def why(visit: Visit) -> Response:
+    access, handle, seq = visit.access, _handle(visit), visit.number("seq") or 0
+    explanation, prompt = access.explain(handle, seq), access.sent(handle, seq)
+    access.audited("explain", handle.id, seq)
+    log_side = _log_side(visit, handle, prompt, seq) if visit.may("read") else {"info": None}
+    replies = [transcript.entry(reply, None, []) for reply in explanation.replies[: transcript.MOST_LINES]]
+    return visit.show("why", **log_side, **_prompt_side(prompt), why=explanation, seq=seq, replies=replies)
+
+
+@page("event", "read")
+def event(visit: Visit) -> Response:
+    """All of one event, a part at a time."""
+    found, part = _event(visit), visit.number("part") or 1
+    shown = transcript.excerpt(transcript.blocks_of(found), (part - 1) * transcript.ALONE, transcript.ALONE)
+    return visit.show("event", event=found, excerpt=shown, part=part)
+
+
+@page("event/json", "read")
+def event_file(visit: Visit) -> Response:
+    found = _event(visit)
+    return download(answer(found), f"event-{found.seq}.json")
+
+
+@page("ticket/json", "read")
+def preview_file(visit: Visit) -> Response:
+    return download(answer(show(_preview(visit, _handle(visit)), "openai")), "prompt.json")
+
+
+@page("why/json", "audit")
+def explanation_file(visit: Visit) -> Response:
+    handle, seq = _handle(visit), visit.number("seq") or 0
+    explanation = visit.access.explain(handle, seq)
+    visit.access.audited("explain", handle.id, seq)
+    return download(answer(explanation), f"explanation-{seq}.json")
+
+
+def _handle(visit: Visit) -> Ticket:
+    """By the id that the ticket goes by now: an erasure may have replaced the one in an old link."""
+    log = visit.access.log
+    return log.conversation(log.conversation(visit.need("id")).info().id)
+
+
+def _event(visit: Visit) -> Event:
+    seq = visit.number("seq") or 1
+    for found in _handle(visit).history(after=seq - 1, until=seq, audience=visit.access.audience):
+        return found
+    raise NotFound(f"The ticket has no event {seq} that this key may read.")
+
+
+def _preview(visit: Visit, handle: Ticket) -> Prompt:
+    changes = {"strategy": visit.get("strategy"), "budget": visit.number("budget")}
+    question = visit.get("question")
+    return visit.access.preview(
+        handle,
+        *([{"role": "user", "content": question}] if question else []),
+        channel=visit.get("channel"),
+        changes={key: value for key, value in changes.items() if value is not None},
+    )
+
+
+def _log_side(visit: Visit, handle: Ticket, prompt: Prompt | None, focus: int | None) -> dict[str, Any]:
+    log, audience, info = visit.access.log, visit.access.audience, handle.info()
+    before, after = visit.number("before"), visit.number("after")
+    focus = (visit.number("at") or focus) if before is None and after is None else None
+    where = [events.c.kind.not_in(_UNSHOWN), *read.bounds(None, None, audience)]
+    stretch = queries.stretch(log, info.id, where, before=before, after=after, around=focus)
+    retractions = queries.retractions(log, info.id)
+    return {
+        "info": info,
+        "stretch": stretch,
+        "focus": next((one.seq for one in stretch.events if focus and one.seq >= focus), None),
+        "entries": [transcript.entry(one, prompt, retractions) for one in stretch.events],
+        "chart": shapes.chart(queries.growth(log, info.id, audience), info.seq, prompt),
+        "fates": list(shapes.fates(prompt, info.seq)) if prompt else [],
+    }
+
+
+def _prompt_side(prompt: Prompt | None) -> dict[str, Any]:
+    if prompt is None:
+        return {"prompt": None, "budget": None}
+    budget = None
+    with suppress(FoldlogError):  # An old prompt can be shown without the plug-in that built it.
+        budget = prompt.rules.budget
+    zones = shapes.zones(prompt, max(budget or 1, prompt.tokens))
+    return {"prompt": prompt, "budget": budget, "zones": zones, "lines": transcript.lines(prompt)}

@@ -1,0 +1,170 @@
+"""What every page shares: who is asking, the checks on a form, the headers, and errors as pages."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, date, datetime, time
+from secrets import compare_digest
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+
+from foldlog.server import problems
+from foldlog.server.access import Access
+from foldlog.server.console import sessions
+from foldlog.server.console.rendering import ROOT, render, url
+from foldlog.server.keys import SCOPES
+from foldlog.server.service import service_of
+from foldlog.store.errors import FoldlogError, Forbidden, InvalidInput, Unavailable
+from foldlog.store.events import check_number
+
+COOKIE = "foldlog_session"
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+}
+
+router = APIRouter()
+SCOPES_OF: dict[str, tuple[str, ...]] = {}
+"""What it takes to open each page, so that no link leads to a refusal."""
+
+
+class Visit:
+    """One request. `values` are its form's fields, or else its query's."""
+
+    access: Access
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.service = service_of(request)
+        self.token = request.cookies.get(COOKIE, "")
+        self.values: Mapping[str, str] = request.query_params
+        self.name: str | None = None
+        """Whoever is signed in."""
+        self.fault: problems.ProblemDocument | None = None
+
+    @property
+    def form_token(self) -> str:
+        return sessions.form_token(self.token)
+
+    def may(self, *scopes: str) -> bool:
+        return self.access.scopes.issuperset(scopes)
+
+    def first_open(self, *paths: str) -> str | None:
+        return next((path for path in paths if self.may(*SCOPES_OF[path])), None)
+
+    def get(self, name: str) -> str | None:
+        """None if it was left blank."""
+        value = self.values.get(name, "")
+        return value if value.strip() else None
+
+    def need(self, name: str) -> str:
+        if (value := self.get(name)) is None:
+            raise InvalidInput(f"The field `{name}` is empty. Fill it in.", name)
+        return value
+
+    def number(self, name: str) -> int | None:
+        if (value := self.get(name)) is None:
+            return None
+        return check_number(int(value) if value.isdecimal() and len(value) < 20 else value, name)
+
+    def day(self, name: str, at: time) -> datetime | None:
+        try:
+            return datetime.combine(date.fromisoformat(day), at, UTC) if (day := self.get(name)) else None
+        except ValueError:
+            raise InvalidInput(f"`{name}` must be a date, such as 2026-03-31.", name) from None
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """A refusal is shown on the page that follows, beside what was typed."""
+        try:
+            yield
+        except Unavailable:
+            raise
+        except FoldlogError as error:
+            self.fault = problems.describe(error)
+
+    def show(self, template: str, status: int | None = None, /, **context: Any) -> Response:
+        status = status or (self.fault.status if self.fault else 200)
+        return HTMLResponse(render(f"{template}.html", {"visit": self, **context}), status)
+
+    def identify(self) -> bool:
+        service = self.service
+        if not (session := self.token and sessions.find(service.log.db, self.token)):
+            return False
+        if session.key is None:
+            self.access, self.name = service.access(session.tenant, session.actor, SCOPES), session.actor
+        elif key := service.keyring.by_id(session.key):
+            self.access, self.name = service.access(key.tenant, key.actor, key.scopes), key.name
+        else:
+            return False
+        service.rate.admit(session.key or self.form_token)
+        return True
+
+
+View = Callable[[Visit], Response]
+
+
+def page(path: str, *scopes: str, method: str = "GET", public: bool = False) -> Callable[[View], View]:
+    """Serve a view to those who are signed in with all of `scopes`. It runs in a thread."""
+
+    def add(view: View) -> View:
+        def guarded(visit: Visit) -> Response:
+            if public:
+                return view(visit)
+            if not visit.identify():
+                asked = visit.request.url
+                back = f"{asked.path}?{asked.query}".rstrip("?") if method == "GET" else None
+                return see("sign-in", next=back)
+            if method == "POST" and not compare_digest(
+                visit.values.get("form_token", "").encode(), visit.form_token.encode()
+            ):
+                raise Forbidden("This form is from another session. Load the page again, and send it anew.")
+            visit.access.require(*scopes, to="open this page" if method == "GET" else "do this")
+            return view(visit)
+
+        async def endpoint(request: Request) -> Response:
+            visit = Visit(request)
+            try:
+                if method == "POST":
+                    visit.values = await _form(request)
+                response = await run_in_threadpool(guarded, visit)
+            except (FoldlogError, HTTPException) as error:
+                visit.fault = problems.describe(error)
+                response = visit.show("error")
+            response.headers.update(HEADERS)
+            return response
+
+        if method == "GET":
+            SCOPES_OF[path] = scopes
+        router.add_api_route(f"{ROOT}/{path}".rstrip("/"), endpoint, methods=[method], name=view.__name__)
+        return view
+
+    return add
+
+
+def see(path: str, /, **query: object) -> Response:
+    return RedirectResponse(url(path, **query), 303)
+
+
+def download(response: Response, name: str) -> Response:
+    response.headers["Content-Disposition"] = f'attachment; filename="{name}"'
+    return response
+
+
+async def _form(request: Request) -> dict[str, str]:
+    """Browsers say where a form came from. That also guards the sign-in, which has no token yet."""
+    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
+    if site is not None:
+        ours = site == "same-origin"
+    else:
+        ours = origin is None or origin.partition("://")[2] == request.headers["host"]
+    if not ours:
+        raise Forbidden("This form was sent from another site. Open the console, and send it from there.")
+    async with request.form(max_files=0) as form:
+        return {name: str(value).replace("\r\n", "\n") for name, value in form.items()}
