@@ -34,14 +34,21 @@ def is_waiting(ticket: foldlog.Ticket) -> bool:
     for event in events:
         if event.kind != "message" or event.erased or any(a <= event.seq <= b for a, b in retractions):
             continue
-        written_at = event.source_at or event.recorded_at
         if event.role == "user":
-            asked_at = max(written_at, asked_at or written_at)
-        elif event.reply_to or (
-            asked_at and written_at >= asked_at and event.data.get("source", {}).get("type") != "template"
-        ):
+            asked_at = max(written_at(event), asked_at or written_at(event))
+        elif asked_at and answers(event, asked_at):
             asked_at = None
     return asked_at is not None and datetime.now(UTC) - asked_at < MAX_AGE
+
+
+def answers(message: foldlog.Event, asked_at: datetime) -> bool:
+    """The bot's reply saw all before it. An agent's may have arrived late, and a greeting is automatic."""
+    is_greeting = message.data.get("source", {}).get("type") == "template"
+    return bool(message.reply_to) or (written_at(message) >= asked_at and not is_greeting)
+
+
+def written_at(message: foldlog.Event) -> datetime:
+    return message.source_at or message.recorded_at
 
 
 class Bot:

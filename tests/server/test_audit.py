@@ -4,6 +4,7 @@ import json
 from contextlib import ExitStack
 from itertools import islice
 
+import httpx
 import pytest
 
 import foldlog
@@ -130,6 +131,16 @@ def test_an_export_is_streamed_and_restores(api, log, tmp_path, new_database):
     with new_database() as url, foldlog.connect(url) as copy:
         copy.restore(path)
         assert list(copy.conversation("t").messages()) == messages
+
+
+def test_an_export_that_fails_midway_is_cut_off(api, monkeypatch):
+    def export(*_, **__):
+        yield "a line\n"
+        raise foldlog.Unavailable("The database went away.")
+
+    monkeypatch.setattr(foldlog.Log, "export", export)
+    with pytest.raises(httpx.RemoteProtocolError):
+        api.post("/v1/exports", json={})
 
 
 def test_an_abandoned_export_gives_its_connection_back(server, api, log):

@@ -181,5 +181,5 @@ def test_the_reference_shows_every_route_and_loads_nothing(server):
     page = client.get("/docs")
     assert all(f"<code>{path}</code>" in page.text for path in client.get("/openapi.json").json()["paths"])
     assert page.headers["content-security-policy"].startswith("default-src 'none'")
-    assert not re.search(r"<script|<link|src=|url\(|://", page.text)
+    assert not re.search(r"<script|<link|src=|url\(|://|&lt;code", page.text)
     assert set(re.findall(r'href="#(.+?)"', page.text)) <= set(re.findall(r'id="(.+?)"', page.text))

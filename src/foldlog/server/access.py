@@ -55,13 +55,13 @@ class Access:
         if self.audience == "customer":
             self.require_audience(self.log.policy(channel).policy.get("audience"))
 
-    def require_ticket(self, ticket: Ticket, channel_if_new: str | None = None) -> None:
+    def require_ticket(self, ticket: Ticket) -> None:
         """Refuse a ticket whose own policy is internal."""
         if self.audience == "customer":
             try:
                 channel = ticket.info().channel
             except NotFound:
-                channel = channel_if_new or DEFAULT_CHANNEL
+                channel = DEFAULT_CHANNEL
             self.require_channel(channel)
 
     def shown(self, prompt: Prompt) -> Prompt:

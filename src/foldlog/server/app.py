@@ -1,8 +1,6 @@
 """The application, for `foldlog serve` or any ASGI server."""
 
 from collections.abc import Iterable
-from contextlib import suppress
-from importlib import import_module
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -10,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from foldlog.client.log import Log
-from foldlog.server import health, problems, reference
+from foldlog.server import console, health, problems, reference
 from foldlog.server.api import audit, changes, policies, privacy, streams, tickets, turns, work
 from foldlog.server.chatwoot import route as chatwoot
 from foldlog.server.guards import Guards
@@ -28,26 +26,15 @@ def create_app(log: Log, *, hosts: Iterable[str] = (), rate: float = RATE) -> Fa
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
+        telemetry={"logs": False},  # They would hold exceptions' texts, which may quote a customer.
     )
     app.state.service = Service(log, rate)
     app.add_middleware(Guards, hosts=hosts)
     for kind in (FoldlogError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, problems.handle)
-    for area in (
-        turns,
-        tickets,
-        changes,
-        policies,
-        audit,
-        streams,
-        privacy,
-        work,
-        chatwoot,
-        health,
-        reference,
-    ):
+    for area in (turns, tickets, changes, policies, audit, streams, privacy, work, chatwoot, health):
         app.include_router(area.router)
     app.include_router(health.probes)
-    with suppress(ModuleNotFoundError, AttributeError):
-        app.include_router(import_module("foldlog.server.console").router, include_in_schema=False)
+    for pages in (reference, console):
+        app.include_router(pages.router, include_in_schema=False)
     return app

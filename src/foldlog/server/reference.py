@@ -24,7 +24,7 @@ DESCRIPTION = (
 _SCHEMAS = "#/components/schemas/"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'; base-uri 'none'"
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
 
 
 class Documented(FastAPI):
@@ -38,12 +38,21 @@ class Documented(FastAPI):
         for name in ("HTTPValidationError", "ValidationError"):
             del components["schemas"][name]
         components["schemas"]["ProblemDocument"] = problems.ProblemDocument.model_json_schema()
+        _loosen_tuples(components)
         content = {problems.MEDIA_TYPE: {"schema": {"$ref": f"{_SCHEMAS}ProblemDocument"}}}
         for _, _, operation in operations(document):
             operation["responses"].pop("422", None)
             operation["responses"]["4XX"] = {"description": "The request was refused.", "content": content}
             operation["responses"]["503"] = {"description": "The database is away.", "content": content}
         return document
+
+
+def _loosen_tuples(schema: object) -> None:
+    """Many tools can't read `prefixItems`. Each tuple here has members of one type, so `items` says the same."""
+    if isinstance(schema, dict) and "prefixItems" in schema:
+        schema["items"] = schema.pop("prefixItems")[0]
+    for inner in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
+        _loosen_tuples(inner)
 
 
 def operations(document: Schema) -> Iterator[tuple[str, str, Schema]]:
@@ -70,7 +79,7 @@ def _template() -> Template:
 
 
 def _prose(text: str) -> Markup:
-    return Markup(re.sub("`(.+?)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub("`(.+?)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _type(schema: Schema) -> Markup:

@@ -25,7 +25,7 @@ class Service:
         self.log = log
         self.keyring = Keyring(log.db)
         self.rate = Rate(rate, 2 * rate, "requests")
-        self.seats = Seats(256, "requests with one key")
+        self.seats = Seats(256, "requests from one caller")
         self.feeds = Seats(64, "feeds with one key")
         self.exports = Seats(4, "exports of one tenant")  # Each may hold a connection.
         self.strangers = Rate(10, 100, "requests without a valid key")

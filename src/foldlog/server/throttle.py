@@ -49,6 +49,8 @@ class Seats:
             yield
         finally:
             self._taken[caller] -= 1
+            if not self._taken[caller]:
+                del self._taken[caller]
 
 
 def _too_many(detail: str, wait: int) -> Problem:

@@ -1,7 +1,7 @@
 """Answers that take long: the feed, as server-sent events, and exports."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Generator, Iterator
 from contextlib import AbstractContextManager, aclosing, suppress
 from time import monotonic
 from typing import Annotated, Literal
@@ -139,5 +139,9 @@ def export(request: Request, caller: Caller, body: Export) -> Response:
 
 
 async def _encoded(chunks: Iterator[str]) -> AsyncGenerator[bytes, None]:
-    while (chunk := await run_in_threadpool(next, chunks, None)) is not None:
-        yield chunk.encode("utf-8", "backslashreplace")
+    try:
+        while (chunk := await run_in_threadpool(next, chunks, None)) is not None:
+            yield chunk.encode("utf-8", "backslashreplace")
+    finally:
+        if isinstance(chunks, Generator):
+            chunks.close()  # An archive holds a connection.

@@ -65,6 +65,7 @@ def messages(
     """The stored messages: as they were given if that was in `format`, else translated."""
     ticket, reader = caller.log.conversation(id), caller.reading(audience)
     ticket.info()
+    # Paged by events, since a translation may split or join messages.
     where = read.bounds(["message"], until, reader) + ([] if retracted else [~read.retracted(until)])
     events, following = fill(ticket._events(after, *where), limit, lambda event: event.seq)
     stored = (event.data for event, _ in events if not event.erased)

@@ -70,10 +70,6 @@ def prompt(request: Request, caller: Caller, id: TicketId, body: Ask, key: Idemp
     """
     ticket, metrics = body.open(caller, id), service_of(request).tenant(caller.log.tenant).metrics
     with metrics.turn_seconds.labels("prompt").time():
-        if body.channel:
-            caller.require_channel(body.channel)
-        else:
-            caller.require_ticket(ticket, body.ticket and body.ticket.channel)
         built = ticket.prompt(
             *body.messages,
             channel=body.channel,
@@ -82,9 +78,10 @@ def prompt(request: Request, caller: Caller, id: TicketId, body: Ask, key: Idemp
             key=key,
             actor=body.actor,
             source_at=body.source_at,
+            customer_only=caller.audience == "customer",
         )
     metrics.tokens_sent.inc(built.tokens)
-    return answer(show(caller.shown(built), body.format), 201)
+    return answer(show(built, body.format), 201)
 
 
 @router.post("/tickets/{id:name}/messages", **WRITTEN, **needs("write"))

@@ -42,7 +42,8 @@ async def receive_chatwoot(
     if abs(time.time() - int(timestamp)) > MOST_AGE_SECONDS:
         detail = f"The delivery's time is more than {MOST_AGE_SECONDS} seconds off. Check both clocks."
         raise Problem(401, detail, "X-Chatwoot-Timestamp")
-    body = await request.body()
+    with service.seats.taken(sender):
+        body = await request.body()
     # On the loop's own threads, so that it doesn't queue behind the API; and never cancelled, since
     # most webhooks are not sent again.
     work = asyncio.create_task(asyncio.to_thread(_receive, service, tenant, name, signature, timestamp, body))
