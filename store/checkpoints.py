@@ -84,7 +84,8 @@ def compare(
 ) -> None:
     """A chain that verifies, and that passes through the signed hash, is unchanged up to there."""
     wanted = (was for was in tickets if only in (None, journal.id_of(was["id"])))
-    report.checkpoint_tickets, receipts = 0, set()
+    receipts: set[str] = set()
+    report.checkpoint_tickets = 0
     while batch := list(islice(wanted, _BATCH)):
         keys = [journal.id_of(was["id"]) for was in batch], [was["seq"] for was in batch]
         for was, (name, seq, hash, erasures) in zip(batch, run(conn, _NOW, (tenant, *keys)), strict=True):

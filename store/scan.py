@@ -31,6 +31,13 @@ _PAYLOADS = """
     SELECT (SELECT payload FROM foldlog.events WHERE conversation = id AND seq = number LIMIT 1)
     FROM unnest($1::bigint[], $2::int[]) AS each (id, number)
 """
+_NAMES = """
+    SELECT id, (SELECT name FROM foldlog.parties WHERE parties.id = named.id) FROM (
+        SELECT DISTINCT unnest(ARRAY[customer, actor]) AS id FROM unnest($1::bigint[]) AS each (ticket), LATERAL (
+            SELECT DISTINCT customer, actor FROM foldlog.events WHERE conversation = ticket
+        ) found
+    ) named
+"""
 _LARGE_BYTES = 8 * 1024 * 1024
 _SEQ = list(events.c.keys()).index("seq")
 
@@ -59,6 +66,11 @@ def tickets(conn: Connection, batch: Sequence[Row[Any]]) -> Iterator[tuple[Row[A
         yield waiting.pop(id), rows
     for head in waiting.values():
         yield head, iter(())
+
+
+def names(conn: Connection, batch: Sequence[Row[Any]]) -> dict[int | None, str | None]:
+    """The customers and actors that these tickets' events name."""
+    return dict(run(conn, _NAMES, ([head.id for head in batch],)))
 
 
 def _rows(conn: Connection, ids: list[int]) -> Iterator[Values]:

@@ -118,9 +118,8 @@ def _check_ticket(
             altered[seq] = None if text is None and salt is None else b""
         elif (actual := digest(salt, text)) != sealed:
             altered[seq] = actual
-        elif kind == "erasure":
-            if _vouch(text, seq, vouched) not in receipts:
-                report.add("changed", name, seq, "the journal has no receipt for this erasure")
+        elif kind == "erasure" and _vouch(text, seq, vouched) not in receipts:
+            report.add("changed", name, seq, "the journal has no receipt for this erasure")
         if kind == "message":
             messages += 1
             total += tokens or 0

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from foldlog.projections.erasure import removal, scope
+from foldlog.projections.erasure import naming, removal, scope
 from foldlog.projections.erasure.receipts import Action, Receipt, TicketErasure
 from foldlog.store import heads, journal, parties, read, retention
 from foldlog.store.aliases import is_alias
@@ -16,11 +16,13 @@ from foldlog.store.heads import Head
 from foldlog.store.holds import Holds
 from foldlog.store.ids import new_id
 from foldlog.store.redaction import marks
-from foldlog.store.redaction.spellings import Needle
+from foldlog.store.redaction.spellings import Finder, Needle
 from foldlog.store.tables import events
 
-_EXPIRING = 100
-_RETENTION = "retention"
+_KEPT_CUSTOMER = "The customer's id holds the text. To remove that too, erase the customer."
+_KEPT_ACTOR = "An actor's name holds the text. It stays, as that actor is staff or wrote in other tickets."
+_KEPT_POLICY = "A policy holds the text. Its versions are never changed, so set one without it."
+_KEPT_HELD = "Another customer's ticket names the address, and is under legal hold {}."
 
 
 @dataclass(frozen=True)
@@ -35,73 +37,76 @@ class Request:
 
     def redact(self, text: str, conversation: int | None) -> Receipt:
         """From one ticket and those that recalled from it, or from every ticket."""
-        needle, name = Needle(text), scope.as_name(text)
+        needle, name = Needle(text), naming.as_name(text)
         with self.db.transaction() as conn:
             if conversation is None:
-                tickets = self._lock(conn, scope.mentioning(conn, self.tenant, needle, name))
+                tickets, about = self._lock(conn, self._mentions(conn, needle, name)), None
             else:
                 # All of the customer's are locked, or one could recall the text after it was passed over.
                 head = heads.by_id(conn, conversation)
                 theirs = scope.of_customer(conn, self.tenant, head.customer) if head.customer else []
                 locked = self._lock(conn, [head.id, *theirs])
                 reached = scope.recalling(conn, head)
-                tickets = [one for one in locked if one.id in reached]
-            losses = {
-                head.id: loss for head in tickets if (loss := scope.containing(conn, head, needle, name))
-            }
-            speakers = scope.speakers(conn, self.tenant, [head.id for head in tickets], name)
+                tickets, about = [one for one in locked if one.id in reached], {*reached, head.customer or 0}
+            ids = [head.id for head in tickets]
+            losses = {one.id: loss for one in tickets if (loss := scope.containing(conn, one, needle, name))}
+            actors = naming.actors(conn, ids, name)
+            speakers = naming.speakers(conn, self.tenant, ids, actors)
             Holds(conn, self.tenant).refuse(head for head in tickets if speakers or head.id in losses)
-            named = any(head.customer_name and name(head.customer_name) for head in tickets)
-            return self._finish(
-                conn,
-                "redact",
-                losses.values(),
-                needle,
-                speakers,
-                kept=["The customer's id holds the text. To remove that too, erase the customer."] * named,
+            customers = {head.customer for head in tickets if head.customer_name and name(head.customer_name)}
+            kept = [_KEPT_CUSTOMER] * bool(customers) + [_KEPT_ACTOR] * bool(
+                actors.keys() - speakers - customers
             )
+            kept += [_KEPT_POLICY] * naming.in_policies(conn, self.tenant, needle)
+            return self._finish(conn, "redact", losses.values(), needle, about, parties=speakers, kept=kept)
 
     def erase(self, customer: str) -> Receipt:
-        name, address = scope.as_name(customer), scope.as_address(customer)
+        address = naming.as_address(customer)
         with self.db.transaction() as conn:
-            mentions = scope.mentioning(conn, self.tenant, address, address) if address else set()
+            mentions = self._mentions(conn, address, address) if address else set()
             self._lock(conn, [])
             party = parties.find(conn, self.tenant, customer)
             own = set() if party is None else set(scope.of_customer(conn, self.tenant, party))
-            tickets, holds = self._lock(conn, own | mentions), Holds(conn, self.tenant)
-            holds.refuse(head for head in tickets if head.id in own)
-            losses, kept = [], []
-            for head in tickets:
-                if head.id in own:
-                    losses.append(scope.whole(conn, head, not is_alias(head.name) and bool(name(head.name))))
-                elif hold := holds.over(head):
-                    kept.append(
-                        f"Another customer's ticket names the address, and is under legal hold {hold}."
-                    )
-                elif address and (loss := scope.containing(conn, head, address, address)):
-                    losses.append(loss)
-            # An actor who was never a customer is a member of staff, whose name the audit needs.
-            people = [party, *scope.speakers(conn, self.tenant, own, None)] if party and own else []
-            receipt = self._finish(
-                conn,
-                "erase",
-                losses,
-                name,
-                people,
-                customer=journal.spell(party) if party and own else None,
-                kept=kept,
-            )
-        if party and own and not self.dry_run:
-            self._erase_latecomers(party, own, name)
+            receipt = self._erase(conn, customer, party if own else None, own, mentions - own)
+        if party is not None and own and not self.dry_run:
+            # A ticket may have been opened meanwhile. From that commit on, it has taken no writes.
+            with self.db.transaction() as conn:
+                if late := set(scope.of_customer(conn, self.tenant, party)) - own:
+                    self._erase(conn, customer, party, late, set())
         return receipt
 
-    def _erase_latecomers(self, party: int, erased: set[int], name: Needle) -> None:
-        """Tickets that were opened while the erasure ran. From its commit on, they have taken no writes."""
-        with self.db.transaction() as conn:
-            if late := set(scope.of_customer(conn, self.tenant, party)) - erased:
-                losses = [scope.whole(conn, head, bool(name(head.name))) for head in self._lock(conn, late)]
-                speakers = scope.speakers(conn, self.tenant, late | erased, None)
-                self._finish(conn, "erase", losses, name, speakers, customer=journal.spell(party))
+    def _erase(
+        self, conn: Connection, customer: str, party: int | None, own: set[int], others: set[int]
+    ) -> Receipt:
+        name, address = naming.as_name(customer), naming.as_address(customer)
+        tickets, holds = self._lock(conn, own | others), Holds(conn, self.tenant)
+        holds.refuse(head for head in tickets if head.id in own)
+        losses, kept = [], []
+        for head in tickets:
+            if head.id in own:
+                losses.append(scope.whole(conn, head, not is_alias(head.name) and bool(name(head.name))))
+            elif hold := holds.over(head):
+                kept.append(_KEPT_HELD.format(hold))
+                others.remove(head.id)
+            elif address and (loss := scope.containing(conn, head, address, address)):
+                losses.append(loss)
+        actors, namesakes = naming.actors(conn, own), naming.actors(conn, others, address)
+        people = naming.speakers(conn, self.tenant, own, actors)
+        names = [address or name, *(naming.as_name(actors[id]) for id in people)]
+        people |= naming.speakers(conn, self.tenant, own | others, namesakes)
+        return self._finish(
+            conn,
+            "erase",
+            losses,
+            lambda text: [span for one in names for span in one(text)],
+            None if address else {*own, party or 0},
+            parties=people if party is None else {party, *people},
+            customer=None if party is None else journal.spell(party),
+            kept=kept,
+        )
+
+    def _mentions(self, conn: Connection, needle: Needle, name: Needle) -> set[int]:
+        return scope.mentioning(conn, self.tenant, needle) | naming.tickets_named(conn, self.tenant, name)
 
     def expire(self, channel: str, days: float, ids: list[int]) -> Receipt | None:
         """Those of the tickets that, once locked, are still past the channel's retention and not on hold."""
@@ -154,52 +159,26 @@ class Request:
         conn: Connection,
         action: Action,
         losses: Iterable[TicketErasure],
-        needle: Needle | None = None,
-        people: Iterable[int] = (),
+        find: Finder | None = None,
+        about: Collection[int] | None = None,
+        parties: Iterable[int] = (),
         **more: Any,
     ) -> Receipt:
+        """`find` finds the text in reasons: in this one, and in earlier ones that are `about` the same things."""
         receipt = Receipt(
             id=journal.spell(new_id()),
             action=action,
             tenant=self.tenant,
             at=datetime.now(UTC),
             actor=self.actor,
-            reason=marks.apply(self.reason, marks.find(self.reason, needle)) if needle else self.reason,
+            reason=marks.apply(self.reason, marks.find(self.reason, find)) if find else self.reason,
             dry_run=self.dry_run,
             tickets=list(losses),
-            parties=list(map(journal.spell, people)),
-            reasons=list(scope.reasons(conn, self.tenant, needle)) if needle else [],
+            parties=sorted(map(journal.spell, parties)),
+            reasons=list(naming.reasons(conn, self.tenant, find, about)) if find else [],
             **more,
         )
         return receipt if self.dry_run else removal.carry_out(conn, receipt)
-
-
-def apply_retention(db: Database) -> None:
-    """Erase every ticket that has outlived its channel's retention, a batch in each commit."""
-    with db.connect() as conn:
-        limits = [
-            (tenant, *one)
-            for tenant in retention.tenants(conn)
-            for one in retention.settings(conn, tenant).items()
-        ]
-    for tenant, channel, days in limits:
-        request = Request(db, tenant, _RETENTION, f"Idle for more than {days:g} days")
-        for ids in overdue(db, tenant, channel, days):
-            request.expire(channel, days, ids)
-
-
-def overdue(db: Database, tenant: str, channel: str, days: float) -> Iterable[list[int]]:
-    """Batches of the tickets that a retention of `days` would erase now."""
-    after = journal.JOURNAL
-    while True:
-        with db.connect() as conn:
-            if not (found := retention.expired(conn, tenant, channel, days, after, _EXPIRING)):
-                return
-            holds = Holds(conn, tenant)
-            ids = [head.id for head in scope.heads_of(conn, tenant, found.values()) if not holds.over(head)]
-        after = list(found)[-1]
-        if ids:
-            yield ids
 
 
 def _is_applied(conn: Connection, tenant: str, id: str) -> bool:

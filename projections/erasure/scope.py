@@ -1,9 +1,7 @@
 """Working out what an erasure must remove. Nothing here writes."""
 
-import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import ARRAY, BigInteger, ColumnElement, Connection, any_, func, literal, or_, select
 
@@ -15,14 +13,13 @@ from foldlog.store.events import may_see
 from foldlog.store.heads import Head
 from foldlog.store.redaction import marks, messages
 from foldlog.store.redaction.spellings import Needle
-from foldlog.store.tables import conversations, events, parties
+from foldlog.store.tables import conversations, events
 
 # These hold positions and counts, never text. They stay, so that a prompt can still be explained.
 TEXTLESS = ("prompt", "usage", "erasure", "customer", "channel")
 _DERIVED = ("summary", "condensation")
-_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+")
 # Whatever could hide letters from a plain comparison: an escape, markup, a file, or a character past ASCII.
-_DISGUISE = r'\\u|&#|%[0-9A-Fa-f]{2}|<[A-Za-z/]|base64|data"|"text".*"text"|[^\x01-\x7f]'
+_DISGUISE = r'\\u|&[#A-Za-z]|%[0-9A-Fa-f]{2}|<[A-Za-z/]|base64|data"|"text".*"text"|[^\x01-\x7f]'
 
 _HEADS = f"""
     SELECT {heads.COLUMNS} FROM foldlog.conversations c
@@ -33,16 +30,6 @@ _HAS_TEXT = (events.c.payload.is_not(None), events.c.kind.not_in(TEXTLESS))
 
 def among(column: ColumnElement[int], ids: Collection[int]) -> ColumnElement[bool]:
     return column == any_(literal(list(ids), ARRAY(BigInteger)))
-
-
-def as_name(text: str) -> Needle:
-    """The text where it stands apart from other letters and digits, as within an id."""
-    return Needle(text, r"[^\W_]", r"[^\W_]")
-
-
-def as_address(customer: str) -> Needle | None:
-    """A customer's id, if it could mean no one else wherever it stands."""
-    return Needle(customer, r"[\w.+\-]", r"\w|[.\-]\w") if _EMAIL.fullmatch(customer) else None
 
 
 def whole(conn: Connection, head: Head, renamed: bool = False) -> TicketErasure:
@@ -142,7 +129,7 @@ def recalling(conn: Connection, head: Head) -> set[int]:
     return reached
 
 
-def mentioning(conn: Connection, tenant: str, needle: Needle, name: Needle) -> set[int]:
+def mentioning(conn: Connection, tenant: str, needle: Needle) -> set[int]:
     """The tickets that hold the text. It reads the log, since no index has every spelling and every field."""
     text, ours = events.c.payload, events.c.tenant == tenant
     suspect = func.strpos(func.lower(text.collate("C")), needle.clue) > 0
@@ -155,33 +142,7 @@ def mentioning(conn: Connection, tenant: str, needle: Needle, name: Needle) -> s
         for id, kind, stored in conn.execute(query.where(size).execution_options(yield_per=batch)):
             if id not in found and messages.plan(kind, payload.decode(stored), needle) is not None:
                 found.add(id)
-    names = select(conversations.c.id, conversations.c.name).where(conversations.c.tenant == tenant)
-    return found | {id for id, one in conn.execute(names.execution_options(yield_per=5000)) if name(one)}
-
-
-def speakers(conn: Connection, tenant: str, tickets: Collection[int], name: Needle | None) -> list[int]:
-    """The actors that only ever wrote as the customer of these tickets; with `name`, those who bear it."""
-    e, here = events.c, among(events.c.conversation, tickets)
-    spoke = select(e.actor).where(here, e.kind == "message", e.label == "user", e.audience == "customer")
-    known = select(parties.c.id, parties.c.name).where(parties.c.id.in_(spoke), parties.c.name.is_not(None))
-    ids = {id for id, one in conn.execute(known) if name is None or name(one)}
-    if ids:
-        staff = (e.kind == "message") & ((e.label == "assistant") | (e.audience == "internal"))
-        elsewhere = select(e.actor).distinct().where(e.tenant == tenant, among(e.actor, ids), ~here | staff)
-        customers = select(conversations.c.customer).where(among(conversations.c.customer, ids))
-        ids.difference_update(conn.scalars(elsewhere.union(customers)))
-    return sorted(ids)
-
-
-def reasons(conn: Connection, tenant: str, needle: Needle) -> Iterator[Change]:
-    """The entries of the journal whose reason quotes the text. Their marks are within the reason."""
-    query = select(events.c.seq, events.c.hash, events.c.payload).where(
-        journal.holds_event(tenant), read.is_kind(events, "hold", "receipt")
-    )
-    for seq, hash, stored in conn.execute(query.execution_options(yield_per=50)):
-        data: dict[str, Any] = payload.decode(stored)
-        if found := marks.find(data["reason"], needle):
-            yield Change(seq=seq, hash=hash.hex(), marks=found)
+    return found
 
 
 def _hashes(conn: Connection, conversation: int, seqs: Collection[int]) -> dict[int, str]:

@@ -28,6 +28,7 @@ _FIRST_PAGE, _LARGEST_PAGE, _LARGEST_FETCH = 64, 50_000, 500
 _MARK = b"s"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
+Places = Select[Any, Any, Any]
 Conditions = list[ColumnElement[bool]]
 
 
@@ -140,7 +141,7 @@ class Search:
                 return iter(sorted(map(tuple, few), reverse=True))
         return self._descending(query.where(entries.c.tenant == self._tenant))
 
-    def _descending(self, query: Select[Any]) -> Iterator[Place]:
+    def _descending(self, query: Places) -> Iterator[Place]:
         query = query.order_by(*(column.desc() for column in query.selected_columns))
         after, size = self._after, 4 * _FIRST_PAGE
         while True:
@@ -183,7 +184,7 @@ def _row(place: Place) -> ColumnElement[Any]:
     return tuple_(*(literal(number, BigInteger) for number in place))
 
 
-def _before(query: Select[Any], place: Place | None) -> Select[Any]:
+def _before(query: Places, place: Place | None) -> Places:
     return query if place is None else query.where(tuple_(*query.selected_columns) < _row(place))
 
 

@@ -73,7 +73,9 @@ def catch_up(db: Database) -> None:
 def _advance(db: Database, tenant: str) -> bool:
     with db.transaction() as conn:
         lock(conn, tenant)
-        _, horizon = feed.bounds(conn, tenant)
+        newest, horizon = feed.bounds(conn, tenant)
+        # In a restored dump, positions go on from the newest, however far this server's horizon had come.
+        horizon = min(horizon, newest + 1)
         after = reached(conn, tenant)
         if horizon <= after[0]:
             return False

@@ -10,7 +10,7 @@ from foldlog.store.redaction.messages import without_reasoning
 from foldlog.store.redaction.spellings import Span, through_escapes
 
 _ANY_DIGITS = re.compile(r"\d{4}")
-_RUN = re.compile(r"(?<!\d)(?<!\d\.)\d(?:[\s\-.\u2010-\u2015\u200b]{0,3}+\d){12,}+")
+_RUN = re.compile(r"\d(?:[\s\-.\u2010-\u2015\u200b]{0,3}+\d){12,}+")
 _GROUP = re.compile(r"\d+")
 # The lengths that each scheme issues. One random number in ten passes the Luhn check, so order numbers
 # and timestamps are spared by their prefix and length as well.
@@ -42,6 +42,8 @@ def _cards(text: str) -> Iterator[Span]:
         groups = [group.span() for group in _GROUP.finditer(text, *run.span())]
         # A date or a security code may adjoin the number, so each stretch of whole groups is tried.
         for first, (start, end) in enumerate(groups):
+            if end - start > 4 and first and text[start - 1] == ".":
+                continue  # The decimals of a number.
             stretch = groups[first : first + 5] if end - start == 4 else [(start, end)]
             digits = ""
             for start_of_last, end in stretch:

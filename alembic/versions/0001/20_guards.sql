@@ -44,7 +44,3 @@ CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON foldlog.polici
     FOR EACH STATEMENT EXECUTE FUNCTION foldlog.refuse_change();
 CREATE TRIGGER keep_heads BEFORE DELETE OR TRUNCATE ON foldlog.conversations
     FOR EACH STATEMENT EXECUTE FUNCTION foldlog.refuse_change();
-
--- ANALYZE would copy samples of these into pg_statistic, where no erasure reaches them.
-ALTER TABLE foldlog.events ALTER payload SET STATISTICS 0, ALTER salt SET STATISTICS 0;
-ALTER TABLE foldlog.parties ALTER name SET STATISTICS 0;

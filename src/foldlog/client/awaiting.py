@@ -15,7 +15,7 @@ def awaited(
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
     @wraps(method)
     async def twin(self: Any, /, *args: P.args, **keywords: P.kwargs) -> T:
-        return await greenlet_spawn(method, self.sync, *args, **keywords)
+        return await greenlet_spawn(lambda: method(self.sync, *args, **keywords))
 
     return twin
 
@@ -25,7 +25,7 @@ def iterated(
 ) -> Callable[Concatenate[Any, P], AsyncIterator[T]]:
     @wraps(method)
     async def twin(self: Any, /, *args: P.args, **keywords: P.kwargs) -> AsyncIterator[T]:
-        items = await greenlet_spawn(method, self.sync, *args, **keywords)
+        items = await greenlet_spawn(lambda: method(self.sync, *args, **keywords))
         while step := await greenlet_spawn(_step, items):
             yield step[0]
 

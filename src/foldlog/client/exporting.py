@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Unpack
 
 from foldlog.client.base import LogBase
@@ -51,9 +52,17 @@ class LogExporting(LogBase):
                     raise NotFound("There is no such customer. `foldlog list` shows each ticket's.")
                 entry["customer"] = journal.spell(party)
             journal.write(conn, self.tenant, "export", entry, self.actor)
-        if format == "jsonl" and audience == "internal" and not entry["filters"]:
-            return self._streamed(lambda db: writing.chunks(archive.lines(db, self.tenant)))
-        return writing.chunks(writing.as_csv(events) if format == "csv" else writing.as_jsonl(events))
+
+        def whole(db: Database) -> Iterator[str]:
+            if format == "csv":
+                return writing.as_csv(selection.everything(db, self.tenant))
+            return archive.lines(db, self.tenant)
+
+        if audience == "internal" and not entry["filters"]:
+            return self._streamed(lambda db: writing.chunks(whole(db)))
+        if format == "csv":
+            return writing.chunks(writing.as_csv(map(attrgetter(*writing.FLAT), events)))
+        return writing.chunks(writing.as_jsonl(events))
 
     def restore(self, path: AnyPath, *, dry_run: bool = False, encoding: str | None = None) -> Restored:
         """Load an archive into this tenant, which must be empty. Hashes and recorded prompts stay the same."""

@@ -126,6 +126,7 @@ class Log(LogAuditing, LogPrivacy, LogExporting):
 
     def compare(
         self,
+        /,
         policies: Mapping[str, Policy | Mapping[str, Any]] | Sequence[Policy | Mapping[str, Any]],
         **options: Any,
     ) -> Report:

@@ -94,7 +94,7 @@ class LogPrivacy(LogBase):
 
         Returns the number of tickets that are already that old.
         """
-        from foldlog.projections.erasure.requests import overdue
+        from foldlog.projections.erasure.expiry import overdue
 
         channel, days = check_name(channel, "channel"), retention.check_days(days)
         due = 0 if days is None else sum(map(len, overdue(self.db, self.tenant, channel, days)))

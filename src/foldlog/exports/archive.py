@@ -14,18 +14,11 @@ from sqlalchemy import Connection, Row, Table, select
 
 from foldlog.exports.writing import one_line
 from foldlog.store import heads, journal, scan
-from foldlog.store.database import Database, run
+from foldlog.store.database import Database
 from foldlog.store.tables import parties, policies
 
 VERSION = 1
 _MARK = "foldlog_export"
-_NAMES = """
-    SELECT id, (SELECT name FROM foldlog.parties WHERE parties.id = named.id) FROM (
-        SELECT DISTINCT unnest(ARRAY[customer, actor]) AS id FROM unnest($1::bigint[]) AS each (ticket), LATERAL (
-            SELECT DISTINCT customer, actor FROM foldlog.events WHERE conversation = ticket
-        ) found
-    ) named
-"""
 
 
 def recognises(first: Mapping[str, Any]) -> bool:
@@ -83,8 +76,7 @@ class _Events:
         self._names: dict[int | None, str] = {}
 
     def learn_names(self, tickets: Sequence[Row[Any]]) -> None:
-        found = run(self._conn, _NAMES, ([ticket.id for ticket in tickets],))
-        self._names = {id: json.dumps(name) for id, name in found}
+        self._names = {id: json.dumps(name) for id, name in scan.names(self._conn, tickets).items()}
 
     def lines(self, ticket: str, rows: Iterator[scan.Values]) -> Iterator[str]:
         spell, opening, batch, shared = (

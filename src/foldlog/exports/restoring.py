@@ -137,10 +137,8 @@ def _copy(conn: Connection, held: dict[Table, list[list[Any]]], name: str) -> No
         raise Conflict(
             f"{name} repeats a record, or one that the store holds. Restore it into a new store."
         ) from None
-    except (psycopg.DataError, psycopg.IntegrityError, psycopg.errors.SyntaxError, UnicodeError):
-        raise InvalidInput(f"{name} holds a value of the wrong type. {_WHOLE}") from None
-    except psycopg.ProgrammingError as error:
-        if error.sqlstate:
-            raise
+    except (psycopg.errors.InsufficientPrivilege, psycopg.errors.UndefinedTable):
+        raise
+    except (psycopg.DataError, psycopg.IntegrityError, psycopg.ProgrammingError, UnicodeError):
         raise InvalidInput(f"{name} holds a value of the wrong type. {_WHOLE}") from None
     held.clear()

@@ -6,11 +6,12 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, or_, select
 
+from foldlog.exports.writing import Flat
 from foldlog.projections.search.content import UNINDEXED
 from foldlog.projections.search.filters import Filters
 from foldlog.projections.search.finding import Search
 from foldlog.projections.snapshots import valid_summary
-from foldlog.store import read
+from foldlog.store import payload, read, scan
 from foldlog.store.aliases import alias
 from foldlog.store.database import Database
 from foldlog.store.events import RETRACTABLE, Audience, Event
@@ -32,6 +33,48 @@ def choose(
     else:
         found = Search(db, tenant, text, filters, audience, None).hits(*where)
     return map(_without_staff, found) if audience == "customer" else found
+
+
+def everything(db: Database, tenant: str) -> Iterator[Flat]:
+    """All tickets as of one instant. Making no `Event` of each row is three times as fast."""
+    with scan.snapshot(db) as conn:
+        for batch in scan.head_rows(conn, tenant):
+            names = scan.names(conn, batch)
+            for head, rows in scan.tickets(conn, batch):
+                ticket = head.name
+                for row in rows if ticket != JOURNAL else ():
+                    (
+                        _,
+                        _,
+                        at,
+                        source_at,
+                        customer,
+                        actor,
+                        seq,
+                        _,
+                        _,
+                        _,
+                        _,
+                        _,
+                        kind,
+                        channel,
+                        audience,
+                        label,
+                    ) = row[:16]
+                    role, data = label if kind == "message" else None, row[-2] and payload.decode(row[-2])
+                    yield (
+                        ticket,
+                        seq,
+                        kind,
+                        role,
+                        audience,
+                        channel,
+                        names[customer],
+                        names[actor],
+                        at,
+                        source_at,
+                        data,
+                    )
 
 
 def _histories(

@@ -1,11 +1,11 @@
 """Events as JSON Lines, or as CSV whose cells stay text in a spreadsheet."""
 
 import csv
-import io
 import re
 from collections.abc import Generator, Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Literal
+from functools import lru_cache
+from typing import Any, Literal
 
 from foldlog.projections.search.content import content_of
 from foldlog.store import payload
@@ -13,10 +13,10 @@ from foldlog.store.events import Event
 
 Format = Literal["jsonl", "csv"]
 
-COLUMNS = (
-    *("ticket", "seq", "kind", "role", "audience", "channel", "customer", "actor"),
-    *("recorded_at", "source_at", "erased", "text", "data"),
-)
+FLAT = "ticket seq kind role audience channel customer actor recorded_at source_at data".split()  # noqa: SIM905
+Flat = tuple[Any, ...]
+"""Those fields of an event, in that order."""
+
 CHUNK_CHARS = 256 * 1024
 
 # A spreadsheet would run the first kind as a formula. It would read the second as a number or a date,
@@ -54,34 +54,38 @@ def as_jsonl(events: Iterable[Event]) -> Iterator[str]:
         yield one_line(payload.dump(record | {"data": event.data})) + "\n"
 
 
-def as_csv(events: Iterable[Event]) -> Iterator[str]:
-    buffer = io.StringIO()
+def as_csv(rows: Iterable[Flat]) -> Iterator[str]:
     # Every cell is quoted, as some spreadsheets also split on a semicolon or a tab.
-    writer = csv.writer(buffer, quoting=csv.QUOTE_ALL)
+    line = csv.writer(_Echo(), quoting=csv.QUOTE_ALL).writerow
+    name, time = lru_cache(1024)(_cell), lru_cache(16)(_time)
     # Without the byte-order mark, Excel reads UTF-8 as the local code page.
-    yield "\ufeff" + ",".join(COLUMNS) + "\r\n"
-    for event in events:
-        text = "" if event.erased else content_of(event.kind, event.data).text
-        plain = event.erased or event.data == {"role": event.role, "content": text}
-        writer.writerow(
+    yield "\ufeff" + ",".join((*FLAT[:-1], "erased", "text", "data")) + "\r\n"
+    for ticket, seq, kind, role, audience, channel, customer, actor, at, source_at, data in rows:
+        text = "" if data is None else content_of(kind, data).text
+        plain = data is None or data == {"role": role, "content": text}
+        yield line(
             (
-                *(_cell(event.ticket), event.seq, _cell(event.kind), event.role, event.audience),
-                *map(_cell, (event.channel, event.customer, event.actor)),
-                *(_time(event.recorded_at), _time(event.source_at), "true" if event.erased else "false"),
-                *(_cell(text), None if plain else _cell(payload.dump(event.data))),
+                *(name(ticket), seq, name(kind), role, audience, name(channel), name(customer), name(actor)),
+                *(time(at), time(source_at), "true" if data is None else "false"),
+                *(_cell(text), None if plain else _cell(payload.dump(data))),
             )
         )
-        yield buffer.getvalue()
-        buffer.seek(0)
-        buffer.truncate()
+
+
+class _Echo:
+    """A CSV writer returns what its file's `write` does."""
+
+    def write(self, line: str) -> str:
+        return line
 
 
 def _cell(text: str | None) -> str | None:
     if not text:
         return text
-    text = _UNPRINTABLE.sub("\ufffd", text)
+    if not text.isascii() or "\x00" in text:
+        text = _UNPRINTABLE.sub("\ufffd", text)
     return f"'{text}" if _FORMULA.match(text) or _VALUE.match(text) else text
 
 
 def _time(time: datetime | None) -> str | None:
-    return time and time.astimezone(UTC).isoformat()
+    return time.astimezone(UTC).isoformat() if time else None

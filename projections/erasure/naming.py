@@ -1,0 +1,88 @@
+"""Where a person is named outside any payload: in ids, as an actor, and in the journal's reasons."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from sqlalchemy import Connection, Table, select
+
+from foldlog.projections.erasure.receipts import Change
+from foldlog.projections.erasure.scope import among
+from foldlog.store import journal, payload, read
+from foldlog.store.redaction import marks
+from foldlog.store.redaction.spellings import Finder, Needle
+from foldlog.store.tables import conversations, events, parties, policies
+
+_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+")
+_AS_CUSTOMER = (events.c.kind == "message", events.c.label == "user", events.c.audience == "customer")
+
+
+def as_name(text: str) -> Needle:
+    """The text where it stands apart from other letters and digits, as within an id."""
+    return Needle(text, r"[^\W_]", r"[^\W_]")
+
+
+def as_address(customer: str) -> Needle | None:
+    """A customer's id, if it could mean no one else wherever it stands."""
+    return Needle(customer, r"[\w.+\-]", r"\w|[.\-]\w") if _EMAIL.fullmatch(customer) else None
+
+
+def tickets_named(conn: Connection, tenant: str, name: Needle) -> set[int]:
+    """The tickets that have the name in their id, or in that of someone who wrote there as the customer."""
+    found = _bearing(conn, conversations, tenant, name)
+    if people := _bearing(conn, parties, tenant, name):
+        spoke = select(events.c.conversation).distinct().where(among(events.c.actor, people), *_AS_CUSTOMER)
+        found.update(conn.scalars(spoke.where(events.c.tenant == tenant)))
+    return found
+
+
+def _bearing(conn: Connection, table: Table, tenant: str, name: Needle) -> set[int]:
+    names = select(table.c.id, table.c.name).where(table.c.tenant == tenant, table.c.name.is_not(None))
+    return {id for id, one in conn.execute(names.execution_options(yield_per=5000)) if name(one)}
+
+
+def actors(conn: Connection, tickets: Collection[int], name: Needle | None = None) -> dict[int, str]:
+    """Those who wrote in these tickets; with `name`, those of them who bear it."""
+    wrote = select(events.c.actor).where(among(events.c.conversation, tickets))
+    known = select(parties.c.id, parties.c.name).where(parties.c.id.in_(wrote), parties.c.name.is_not(None))
+    return {id: one for id, one in conn.execute(known) if name is None or name(one)}
+
+
+def speakers(conn: Connection, tenant: str, tickets: Collection[int], actors: Collection[int]) -> set[int]:
+    """Those of the actors who only ever wrote as the customer of these tickets. The audit needs the others."""
+    e, here = events.c, among(events.c.conversation, tickets)
+    ids = set(conn.scalars(select(e.actor).distinct().where(here, among(e.actor, actors), *_AS_CUSTOMER)))
+    if ids:
+        staff = (e.kind == "message") & ((e.label == "assistant") | (e.audience == "internal"))
+        elsewhere = select(e.actor).distinct().where(e.tenant == tenant, among(e.actor, ids), ~here | staff)
+        customers = select(conversations.c.customer).where(among(conversations.c.customer, ids))
+        ids.difference_update(conn.scalars(elsewhere.union(customers)))
+    return ids
+
+
+def in_policies(conn: Connection, tenant: str, needle: Needle) -> bool:
+    query = select(policies.c.body, policies.c.note).where(policies.c.tenant == tenant)
+    return any(needle(body) or needle(note or "") for body, note in conn.execute(query))
+
+
+def reasons(conn: Connection, tenant: str, find: Finder, about: Collection[int] | None) -> Iterator[Change]:
+    """The entries of the journal whose reason quotes the text, with marks within that reason.
+
+    With `about`, only those on these tickets and customers: an id such as 17 means nothing in other cases.
+    """
+    query = select(events.c.seq, events.c.hash, events.c.payload).where(
+        journal.holds_event(tenant), read.is_kind(events, "hold", "receipt")
+    )
+    wanted, concerned = set(map(journal.spell, about or ())), set()
+    for seq, hash, stored in conn.execute(query.order_by(events.c.seq).execution_options(yield_per=50)):
+        data = payload.decode(stored)
+        subjects = [data.get("id"), *(ticket["conversation"] for ticket in data.get("tickets", ()))]
+        unattached = data.get("tickets") == []
+        if (
+            about is None
+            or unattached
+            or not wanted.isdisjoint(subjects)
+            or data.get("released") in concerned
+        ):
+            concerned.add(seq)
+            if found := marks.find(data["reason"], find):
+                yield Change(seq=seq, hash=hash.hex(), marks=found)

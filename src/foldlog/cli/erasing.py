@@ -1,0 +1,149 @@
+"""Commands that remove text for good: `redact`, `erase`, `receipts` and `reapply`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from datetime import time
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from foldlog.cli import output, session
+from foldlog.cli.output import count
+from foldlog.cli.searching import Since, moment
+from foldlog.store.errors import InvalidInput, NotFound
+
+if TYPE_CHECKING:
+    from foldlog.projections.erasure.receipts import Receipt
+
+app = typer.Typer()
+
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the journal.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask first.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the scope, and change nothing.")]
+
+_PLURALS = {"summary": "summaries", "attributes": "sets of attributes", "tools": "sets of tools"}
+
+
+@app.command()
+def redact(
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="ID [TEXT]", help="Leave out the text to be asked, and keep it from the shell."
+        ),
+    ] = None,
+    everywhere: Annotated[bool, typer.Option("--all", help="In every ticket; give no ID.")] = False,
+    reason: Reason = None,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    as_json: session.Json = False,
+) -> None:
+    """Mask a string for good, in a ticket and all made from it."""
+    texts = (words or [])[0 if everywhere else 1 :]
+    if len(texts) > 1 or not (words or everywhere):
+        raise InvalidInput('Write `foldlog redact ID "TEXT"`, or `foldlog redact --all "TEXT"`.')
+    if texts:
+        text = texts[0]
+    else:
+        text = typer.prompt("Text", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.readline()
+    with session.open_log() as log:
+        where = log.conversation(words[0]) if words and not everywhere else log
+        _erase(partial(where.redact, text, reason=reason), "The text is not there.", yes, dry_run, as_json)
+
+
+@app.command()
+def erase(
+    customer: Annotated[str, typer.Option(metavar="ID", help="The customer's id.")],
+    reason: Reason = None,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    as_json: session.Json = False,
+) -> None:
+    """Remove a customer for good, from everything."""
+    with session.open_log() as log:
+        unknown = "There is no such customer, or they were erased before."
+        _erase(partial(log.erase, customer=customer, reason=reason), unknown, yes, dry_run, as_json)
+
+
+@app.command()
+def receipts(since: Since = None, as_json: session.Json = False) -> None:
+    """List erasures. Keep the JSON apart from your backups."""
+    with session.open_log() as log:
+        found = log.receipts(since=moment(since, time.min))
+    if as_json:
+        output.json(iter(found))
+        return
+    rows = (
+        (one.id, one.at, one.action, one.actor, len(one.tickets), one.events, one.reason) for one in found
+    )
+    if not output.table(["Receipt", "Time", "Action", "Actor", ">Tickets", ">Events", "Reason*"], rows):
+        output.note("Nothing has been erased.")
+
+
+@app.command()
+def reapply(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="The JSON of `receipts`, `erase` or `redact`.")
+    ],
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    encoding: session.Encoding = None,
+) -> None:
+    """Erase again what a restored backup brought back."""
+    given = [receipt for file in files for receipt in _read(file, encoding)]
+    with session.open_log() as log:
+        due = log.reapply(given, dry_run=True)
+        if due and not dry_run:
+            confirm(yes, _scope(due))
+            due = log.reapply(given)
+    for line in _scope(due) if due else ():
+        output.line(line)
+    output.line(f"{'Would apply' if dry_run else 'Applied'} {len(due):,} of {count(len(given), 'receipt')}.")
+
+
+def confirm(yes: bool, scope: Sequence[str]) -> None:
+    if not yes:
+        output.note("\n".join(scope))
+        typer.confirm("This can't be undone. Go on?", abort=True, err=True)
+
+
+def _erase(run: Callable[..., Receipt], unknown: str, yes: bool, dry_run: bool, as_json: bool) -> None:
+    receipt = run(dry_run=True)
+    if receipt.empty:
+        raise NotFound(" ".join([unknown, *receipt.kept, "Nothing was erased."]))
+    if not dry_run:
+        confirm(yes, ["To be erased:", *_scope([receipt])])
+        receipt = run()
+    if as_json:
+        output.json(receipt)
+        return
+    output.line("Would erase:" if dry_run else f"Erased, with the receipt {receipt.id}:")
+    for line in _scope([receipt]):
+        output.line(line)
+
+
+def _scope(receipts: Sequence[Receipt]) -> list[str]:
+    lines = []
+    for receipt in receipts:
+        for ticket in receipt.tickets:
+            losses = [count(number, kind, _PLURALS.get(kind)) for kind, number in ticket.counts.items()]
+            what = ", ".join(losses + ["its id"] * ticket.renamed) or "no text is left"
+            lines.append(f"  {ticket.ticket}: {'' if ticket.whole else 'the text in '}{what}")
+        if receipt.parties:
+            lines.append(f"  {count(len(receipt.parties), 'id')} of the customer")
+        if receipt.reasons:
+            lines.append(f"  the text in {count(len(receipt.reasons), 'reason')} in the journal")
+        lines += [f"  Kept: {note}" for note in receipt.kept]
+    return lines
+
+
+def _read(path: Path, encoding: str | None) -> list[Any]:
+    from foldlog.files import open_text
+    from foldlog.importers.jsonstream import records
+
+    with open_text(path, encoding) as file:
+        return [record.data for record in records(file, str(path))]

@@ -1,0 +1,84 @@
+"""Commands that say how long tickets are kept: `retention` and `hold`."""
+
+from typing import Annotated
+
+import typer
+
+from foldlog.cli import output, session
+from foldlog.cli.erasing import Reason, Yes, confirm
+from foldlog.cli.output import count
+
+app, retention, hold = typer.Typer(), typer.Typer(), typer.Typer()
+app.add_typer(
+    retention, name="retention", help="Erase a channel's tickets once they are old.", no_args_is_help=True
+)
+app.add_typer(hold, name="hold", help="Forbid erasure of a ticket or a customer.", no_args_is_help=True)
+
+Channel = Annotated[str, typer.Argument(metavar="CHANNEL")]
+
+
+@retention.command("set")
+def set_retention(
+    channel: Channel, days: Annotated[float, typer.Argument(metavar="DAYS")], yes: Yes = False
+) -> None:
+    """Have workers erase tickets that are idle for this long."""
+    with session.open_log() as log:
+        if due := log.set_retention(channel, days, dry_run=True):
+            confirm(yes, [f"Already that old, and to be erased: {count(due, 'ticket')}."])
+        log.set_retention(channel, days)
+    output.line(f"Tickets on {channel} are erased once they have been idle for {days:g} days.")
+
+
+@retention.command("off")
+def keep_for_ever(channel: Channel) -> None:
+    """Keep the channel's tickets, as is the default."""
+    with session.open_log() as log:
+        log.set_retention(channel, None)
+    output.line(f"Tickets on {channel} are kept.")
+
+
+@retention.command("list")
+def list_retention(as_json: session.Json = False) -> None:
+    """Show the channels that have a limit."""
+    with session.open_log() as log:
+        limits = log.retention()
+    if as_json:
+        output.json(limits)
+    elif not output.table(["Channel", ">Days"], ((channel, f"{days:g}") for channel, days in limits.items())):
+        output.note("Every channel keeps its tickets.")
+
+
+@hold.command("add")
+def add_hold(
+    ticket: Annotated[str | None, typer.Option(metavar="ID", help="Hold this ticket.")] = None,
+    customer: Annotated[str | None, typer.Option(metavar="ID", help="Hold all of this customer's.")] = None,
+    reason: Reason = None,
+    as_json: session.Json = False,
+) -> None:
+    """Place a legal hold."""
+    with session.open_log() as log:
+        placed = log.hold(ticket=ticket, customer=customer, reason=reason)
+    if as_json:
+        output.json(placed)
+    else:
+        output.line(f"Placed hold {placed.id}. To end it, run `foldlog hold release {placed.id}`.")
+
+
+@hold.command("release")
+def release_hold(id: Annotated[int, typer.Argument(metavar="HOLD")], reason: Reason = None) -> None:
+    """End a legal hold."""
+    with session.open_log() as log:
+        log.release(id, reason=reason)
+    output.line(f"Released hold {id}.")
+
+
+@hold.command("list")
+def list_holds(as_json: session.Json = False) -> None:
+    """Show the holds in force."""
+    with session.open_log() as log:
+        holds = log.holds()
+    rows = ((str(one.id), one.ticket, one.customer, one.placed_at, one.actor, one.reason) for one in holds)
+    if as_json:
+        output.json(holds)
+    elif not output.table([">Hold", "Ticket", "Customer", "Placed", "By", "Reason*"], rows):
+        output.note("No hold is in force.")

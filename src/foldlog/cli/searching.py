@@ -1,0 +1,191 @@
+"""Commands that read across tickets: `search`, `export` and `follow`."""
+
+from __future__ import annotations
+
+import sys
+from datetime import UTC, datetime, time
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from foldlog.cli import output, session
+from foldlog.cli.tickets import Audience
+from foldlog.store.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from foldlog.projections.search.filters import Keywords
+
+app = typer.Typer()
+
+Text = Annotated[
+    list[str] | None, typer.Argument(metavar="[TEXT]...", help='Words, "exact phrases" and -unwanted words.')
+]
+Ticket = Annotated[str | None, typer.Option(metavar="ID", help="Only this ticket.")]
+Customer = Annotated[str | None, typer.Option(metavar="ID", help="Only this customer's tickets.")]
+Channel = Annotated[str | None, typer.Option(metavar="NAME", help="Only what happened on this channel.")]
+Author = Annotated[str | None, typer.Option("--actor", metavar="NAME", help="Only what this actor wrote.")]
+Role = Annotated[str | None, typer.Option(metavar="NAME", help="user, assistant, tool or system.")]
+Kind = Annotated[list[str] | None, typer.Option(metavar="NAME", help="message, pin, summary... Repeatable.")]
+Tool = Annotated[str | None, typer.Option(metavar="NAME", help="Only messages that call this tool.")]
+Attribute = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="Only tickets that have it. Repeatable.")
+]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2026-04-03 or 2026-04-03T14:30.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="A date means its end.")]
+Reader = Annotated[Audience, typer.Option(help="`customer` hides what is internal.")]
+After = Annotated[str | None, typer.Option(metavar="CURSOR", help="Go on from this event's `cursor`.")]
+
+
+class Format(StrEnum):
+    jsonl = "jsonl"
+    csv = "csv"
+
+
+@app.command()
+def search(
+    text: Text = None,
+    ticket: Ticket = None,
+    customer: Customer = None,
+    channel: Channel = None,
+    author: Author = None,
+    role: Role = None,
+    kind: Kind = None,
+    tool: Tool = None,
+    attribute: Attribute = None,
+    since: Since = None,
+    until: Until = None,
+    audience: Reader = Audience.internal,
+    limit: Annotated[
+        int, typer.Option(min=0, max=10**9, metavar="N", help="At most this many; 0 for all.")
+    ] = 50,
+    after: After = None,
+    as_json: session.Json = False,
+) -> None:
+    """Find events in all tickets, newest first."""
+    filters = _filters(ticket, customer, channel, author, role, kind, tool, attribute, since, until)
+    with session.open_log() as log:
+        hits = log.search(_joined(text), audience=audience.value, after=after, **filters)
+        page = (hit for _, hit in zip(range(limit or sys.maxsize), hits, strict=False))
+        if as_json:
+            output.json(page)
+        else:
+            last = None
+            rows = (
+                (hit.ticket, str((last := hit).seq), hit.source_at or hit.recorded_at, hit.role or hit.kind,
+                 "(internal) " * (hit.audience == "internal") + hit.snippet)
+                for hit in page
+            )  # fmt: skip
+            if not output.table(["Ticket", ">Seq", "Time", "From", "Text*"], rows):
+                output.note("Nothing matches.")
+            if last and next(hits, None):
+                output.note(f"There are more. Add --after {last.cursor}")
+
+
+@app.command()
+def export(
+    text: Text = None,
+    file: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.")
+    ] = None,
+    format: Annotated[Format | None, typer.Option(help="Default: csv for a .csv file, else jsonl.")] = None,
+    ticket: Ticket = None,
+    customer: Customer = None,
+    channel: Channel = None,
+    author: Annotated[
+        str | None, typer.Option("--by", metavar="NAME", help="Only what this actor wrote.")
+    ] = None,
+    role: Role = None,
+    kind: Kind = None,
+    tool: Tool = None,
+    attribute: Attribute = None,
+    since: Since = None,
+    until: Until = None,
+    audience: Annotated[
+        Audience | None, typer.Option(help="Default: customer with --customer, else internal.")
+    ] = None,
+) -> None:
+    """Export a ticket, a customer, a search, or everything.
+
+    With no filter, JSON Lines is an archive that `foldlog import` restores into an empty store. A customer's
+    export leaves out internal notes, retracted messages and the names of staff.
+    """
+    from foldlog.exports.saving import save
+
+    filters = _filters(ticket, customer, channel, author, role, kind, tool, attribute, since, until)
+    format = format or (Format.csv if file and file.suffix.lower() == ".csv" else Format.jsonl)
+    with session.open_log() as log:
+        chunks = log.export(
+            _joined(text), format=format.value, audience=audience.value if audience else None, **filters
+        )
+        if file and str(file) != "-":
+            save(file, chunks)
+            output.note(f"Wrote {file}.")
+        elif sys.stdout.isatty():
+            sys.stdout.writelines(map(output.safe, chunks))
+        else:
+            sys.stdout.buffer.writelines(chunk.encode() for chunk in chunks)
+
+
+@app.command()
+def follow(
+    after: After = None,
+    from_now: Annotated[bool, typer.Option("--from-now", help="Skip what is already there.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", "-f", help="Keep waiting for new events.")] = False,
+    kind: Kind = None,
+    audience: Reader = Audience.internal,
+) -> None:
+    """Print every event as a line of JSON, with its cursor."""
+    import json
+
+    if after and from_now:
+        raise InvalidInput("Give --after or --from-now, not both.")
+    with session.open_log() as log:
+        start = log.feed_cursor() if from_now else after
+        for event in log.follow(start, wait=wait or from_now, kind=kind or None, audience=audience.value):
+            print(json.dumps(vars(event), default=datetime.isoformat), flush=wait or from_now)
+
+
+def _joined(words: list[str] | None) -> str | None:
+    return " ".join(words) if words else None
+
+
+def _filters(
+    ticket: str | None,
+    customer: str | None,
+    channel: str | None,
+    actor: str | None,
+    role: str | None,
+    kind: list[str] | None,
+    tool: str | None,
+    attributes: list[str] | None,
+    since: str | None,
+    until: str | None,
+) -> Keywords:
+    pairs = [pair.partition("=") for pair in attributes or ()]
+    if not all(equals for _, equals, _ in pairs):
+        raise InvalidInput("Write an attribute as NAME=VALUE, such as plan=pro.", "attribute")
+    return {
+        "ticket": ticket,
+        "customer": customer,
+        "channel": channel,
+        "actor": actor,
+        "role": role,
+        "kind": kind,
+        "tool": tool,
+        "attributes": {name: value for name, _, value in pairs},
+        "since": moment(since, time.min),
+        "until": moment(until, time.max),
+    }
+
+
+def moment(text: str | None, time_of_day: time) -> datetime | None:
+    """A time in ISO 8601, local unless it names a zone. A bare date takes `time_of_day`."""
+    if text is None:
+        return None
+    try:
+        parsed = datetime.fromisoformat(text)
+        return (datetime.combine(parsed, time_of_day) if len(text) <= 10 else parsed).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise InvalidInput(f"{text!r} is no time. Write 2026-04-03 or 2026-04-03T14:30.") from None

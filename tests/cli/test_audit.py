@@ -1,0 +1,80 @@
+"""The commands of the audit side."""
+
+import io
+import json
+
+import pytest
+
+from tests.dumps import tamper
+from tests.talk import agent, user
+
+
+@pytest.fixture
+def ticket(log):
+    ticket = log.conversation("t-1", channel="chat", customer="c-1")
+    prompt = ticket.prompt(user("Refund me, my PIN is hunter22 \x1b[2J"), actor="c-1")
+    ticket.append(agent("Your refund is on its way."), reply_to=prompt)
+    ticket.set_attributes({"plan": "pro"})
+    return ticket
+
+
+def test_search_filters_and_pages(cli, ticket):
+    first = cli("search", "refunds", "--limit", 1, "--attribute", "plan=pro", "--since", "2020-01-01")
+    assert "on its way" in first.out
+    rest = cli("search", "refunds", "--after", first.err.split()[-1])
+    assert ("hunter22" in rest.out, "\x1b" in rest.out, rest.err) == (True, False, "")
+    assert [hit["seq"] for hit in cli("search", "--actor", "c-1", "--json").json] == [1]
+    assert "NAME=VALUE" in cli("search", "--attribute", "plan").err
+
+
+def test_explain_and_verify_fail_on_tampering(cli, ticket, database_url, tmp_path):
+    assert "word for word" in cli("explain", "t-1", 3).out
+    assert cli("explain", "t-1", 3, "--json").json["messages"] == ticket.sent(3).to_openai()
+    signed = ["--checkpoint", tmp_path / "c", "--key", tmp_path / "k.pub"]
+    assert cli("checkpoint", tmp_path / "c", "--key", tmp_path / "k").code == 0
+    assert "The checkpoint holds" in cli("verify", *signed).out
+    tamper(database_url, "UPDATE foldlog.events SET payload = replace(payload, 'Refund me', 'Bill me')")
+    failed = cli("verify")
+    assert (failed.code, failed.out.startswith("Ticket 't-1', event 1: ")) == (1, True)
+    assert cli("explain", "t-1", 3).code == 1
+
+
+def test_erasing_shows_the_scope_and_asks(cli, ticket, log, monkeypatch):
+    for answer in ("n\n", ""):
+        monkeypatch.setattr("sys.stdin", io.StringIO(answer))
+        declined = cli("erase", "--customer", "c-1")
+        assert (declined.code, "t-1: 2 messages" in declined.err, log.receipts()) == (1, True, [])
+    assert "the text in 1 message" in cli("redact", "t-1", "hunter22", "--dry-run").out
+    monkeypatch.setattr("sys.stdin", io.StringIO("hunter22\ny\n"))
+    assert cli("redact", "t-1", "--actor", "privacy").code == 0
+    assert "text was erased" in cli("explain", "t-1", 3).out
+    assert "Nothing was erased" in cli("redact", "--all", "hunter22", "--yes").err
+    assert cli("erase", "--customer", "c-1", "--yes", "--json").json["events"] == 3
+    assert [one["action"] for one in cli("receipts", "--json").json] == ["redact", "erase"]
+    assert "privacy" in cli("journal").out
+
+
+def test_an_export_is_restored_and_receipts_are_applied_to_it(cli, ticket, new_database, tmp_path):
+    archive, receipts = tmp_path / "all.jsonl", tmp_path / "receipts.json"
+    assert cli("export", "-o", archive).code == 0
+    assert archive.stat().st_mode & 0o077 == 0
+    assert cli("export", "--customer", "c-1", "--format", "csv").out.count("\r\n") == 3
+    ticket.redact("hunter22")
+    receipts.write_text(cli("receipts", "--json").out)
+    with new_database() as url:
+        there = ["--database-url", url]
+        assert cli("import", archive, *there).code == 0
+        assert "Applied 1 of 1" in cli("reapply", receipts, "--yes", *there).out
+        events = [json.loads(line) for line in cli("follow", *there).out.splitlines()]
+        assert "████████" in events[0]["data"]["content"]
+        assert cli("follow", "--after", events[-1]["cursor"], *there).out == ""
+
+
+def test_holds_and_retention(cli, ticket):
+    hold = cli("hold", "add", "--customer", "c-1", "--reason", "Case 7", "--json").json
+    assert "Case 7" in cli("hold", "list").out
+    assert "legal hold" in cli("erase", "--customer", "c-1", "--yes").err
+    assert cli("hold", "release", hold["id"]).code == cli("retention", "set", "chat", 30).code == 0
+    assert cli("retention", "list", "--json").json == {"chat": 30}
+    assert cli("retention", "off", "chat").code == 0
+    assert cli("retention", "list", "--json").json == {}

@@ -1,0 +1,42 @@
+"""An explanation gives the prompt as it was sent, and where each part came from."""
+
+from tests.dumps import tamper
+from tests.talk import agent, chat, user
+
+
+def test_it_names_every_source_and_outlives_a_new_policy_and_a_rebuild(log):
+    log.set_policy("default", {"budget": 700, "scope": "customer", "system": "Be brief."}, actor="lead")
+    log.conversation("earlier", customer="c-1").append(user("My locker code is 7391."))
+    ticket = log.conversation("t", customer="c-1")
+    pin = ticket.pin("On the pro plan.")
+    ticket.append(*chat(2))
+    note = ticket.append(agent("A note."), audience="internal")
+    for first in (3, 23):
+        ticket.append(*chat(20, first))
+        log.catch_up()
+    prompt = ticket.prompt(user("What is my locker code?"), actor="bot")
+    reply = ticket.append(agent("7391."), reply_to=prompt)
+    log.set_policy("default", {"strategy": "window"})
+    log.rebuild()
+
+    why = ticket.explain(reply.seq)
+    *earlier, summary = ticket.history(kinds=["summary"], until=prompt.seq)
+    assert why == ticket.explain(prompt.seq)
+    assert (why.exact, why.messages, why.omitted, why.actor) == (
+        True,
+        prompt.to_openai(),
+        prompt.omitted,
+        "bot",
+    )
+    assert (why.policy.version, why.policy.actor, why.notes) == (1, "lead", [pin.seq])
+    assert (why.summary.text, why.summary.folds) == (summary.data["text"], [one.seq for one in earlier])
+    assert earlier and why.summary.sources == [(2, note.seq - 1), (note.seq + 1, summary.through)]
+    assert ("earlier", "My locker code is 7391.") in [(one.ticket, one.text) for one in why.recalled]
+    assert [one.data for one in why.replies] == [agent("7391.")]
+
+
+def test_a_tampered_prompt_is_not_exact_and_no_erasure_excuses_it(log, database_url):
+    prompt = log.conversation("t").prompt(user("No refund, please."))
+    tamper(database_url, "UPDATE foldlog.events SET payload = replace(payload, 'No ', 'A ')")
+    why = log.conversation("t").explain(prompt.seq)
+    assert (why.exact, why.erasures) == (False, [])

@@ -1,0 +1,148 @@
+"""A search gives the same hits before, while and after workers index the log."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+import foldlog
+from foldlog.projections.search import finding, index
+from tests.dumps import query
+from tests.talk import agent, calls, result, user
+from tests.waiting import eventually
+
+DAY = datetime(2026, 3, 1, tzinfo=UTC)
+
+
+@pytest.fixture(scope="module", params=["unindexed", "half indexed", "indexed"])
+def desk(request, new_database):
+    with new_database() as url, foldlog.connect(url) as log:
+        log.set_policy("chat", {"strategy": "trim", "system": "Never promise refunds."})
+        a = log.conversation("a", channel="chat", customer="c-1")
+        a.append(user("I was charged twice for order ORD-48213 at the Café."), actor="c-1", source_at=DAY)
+        a.append(
+            calls("c", name="refund", arguments='{"note":"one\\nparcel \\u00e9clair"}'), result("c", "done")
+        )
+        a.append(agent("Refunded: twice charged, sorry."), actor="bot")
+        a.set_attributes({"plan": "pro", "seats": 3})
+        if request.param == "half indexed":
+            index.catch_up(log.db)
+        b = log.conversation("b", channel="email", customer="c-2")
+        b.set_attributes({"plan": "pro"})
+        b.append(user("注文が届きません 🙂 ord48213, 4111-1111"), source_at=DAY + timedelta(1))
+        b.append(agent("Suspect fraud; no refund."), audience="internal", actor="lead")
+        b.attach("terms.txt", "Returns take thirty days.")
+        b.set_attributes({"plan": "free"})
+        b.record("escalated", {"to": ["billing"]})
+        a.prompt()
+        log.for_tenant("other").conversation("a").append(user("I was charged too."))
+        if request.param == "indexed":
+            index.catch_up(log.db)
+        yield log
+
+
+def hits(log, *text, **filters):
+    return " ".join(f"{hit.ticket}{hit.seq}" for hit in log.search(*text, **filters))
+
+
+def test_text(desk):
+    expected = {
+        "charges": "a4 a1",
+        "charged -sorry": "a1",
+        '"charged twice"': "a1",
+        "CAFE?": "a1",
+        "48213": "b2 a1",
+        "ORD-48213": "b2 a1",
+        "ORD-4821": "",
+        "41111111": "b2",
+        "parcel éclair": "a2",
+        "届き": "b2",
+        "🙂": "b2",
+        "thirty day": "b4",
+        "billing": "b6",
+        "promise": "",
+        "' OR 1=1; -- \x00\ud800 %": "",
+        '"charged': "a4 a1",
+    }
+    assert {text: hits(desk, text) for text in expected} == expected
+
+
+@pytest.mark.parametrize("few", [0, 2000])
+def test_filters(desk, few, monkeypatch):
+    monkeypatch.setattr(finding, "FEW", few)
+    for filters, expected in (
+        ({"text": "refund"}, "b3 a4 a2"),
+        ({"text": "refund", "audience": "customer"}, "a4 a2"),
+        ({"text": "refund", "customer": "c-2"}, "b3"),
+        ({"text": "refund", "attributes": {"plan": "pro", "seats": "3"}}, "a4 a2"),
+        ({"text": "refund", "attributes": {"plan": "pro"}, "audience": "customer"}, ""),
+        ({"attributes": {"plan": "free"}, "role": "user"}, "b2"),
+        ({"channel": "email", "kind": "message"}, "b3 b2"),
+        ({"actor": "bot"}, "a4"),
+        ({"actor": "nobody"}, ""),
+        ({"customer": "nobody"}, ""),
+        ({"tool": "refund"}, "a2"),
+        ({"kind": ["prompt", "document"]}, "a6 b4"),
+        ({"kind": "policy"}, ""),
+        ({"ticket": "a"}, "a5 a4 a3 a2 a1"),
+        ({"until": DAY}, "a1"),
+        ({"since": DAY + timedelta(1), "until": DAY + timedelta(2)}, "b2"),
+    ):
+        assert hits(desk, **filters) == expected, filters
+
+
+@pytest.mark.parametrize("few", [0, 2000])
+def test_paging_goes_on_from_any_hit(desk, few, monkeypatch):
+    monkeypatch.setattr(finding, "FEW", few)
+    monkeypatch.setattr(finding, "_FIRST_PAGE", 1)
+    for text, count in ((None, 11), ("refund", 3)):
+        everything = list(desk.search(text))
+        assert len(everything) == count
+        for number, hit in enumerate(everything, 1):
+            assert list(desk.search(text, after=hit.cursor, limit=2)) == everything[number : number + 2]
+
+
+def test_a_message_of_any_size_or_content_is_found(log):
+    many = " ".join(f"w{number}x" for number in range(40_000))
+    text = f"\x00\ud800 {many} " + "lorem ipsum " * 1_350_000 + "needle"
+    log.conversation("t").append(user("Before."), user(text), user("After."))
+    for _ in range(2):
+        (hit,) = log.search("needle w39999x")
+        assert (hit.data, hit.snippet.endswith("ipsum needle"), len(hit.snippet) < 210) == (
+            user(text),
+            True,
+            True,
+        )
+        assert hits(log, "after") == "t3"
+        index.catch_up(log.db)
+
+
+def test_indexing_resumes_within_one_commit(log, database_url, monkeypatch):
+    monkeypatch.setattr(index, "BATCH", 2)
+    log.conversation("t").append(*[user("Hello.")] * 5)
+    index._advance(log.db, "default")
+    assert query(database_url, "SELECT count(*) FROM foldlog.search_entries") == [(2,)]
+    assert hits(log, "hello") == "t5 t4 t3 t2 t1"
+
+
+def test_a_worker_builds_the_index(log, database_url, worker):
+    log.conversation("t").append(user("Hello."))
+    eventually(lambda: query(database_url, "SELECT FROM foldlog.search_entries"))
+    assert hits(log, "hello") == "t1"
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"text": 5},
+        {"text": "a " * 100},
+        {"role": "robot"},
+        {"since": datetime(2026, 1, 1)},
+        {"after": "nonsense"},
+        {"attributes": {"a": []}},
+        {"customr": "c-1"},
+        {"limit": -1},
+    ],
+)
+def test_bad_input_is_refused_at_the_call(desk, keywords):
+    with pytest.raises(foldlog.InvalidInput):
+        desk.search(**keywords)
