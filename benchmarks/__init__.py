@@ -1,0 +1,1 @@
+"""foldlog's benchmarks. `python -m benchmarks --help` lists them."""
