@@ -64,7 +64,7 @@ def test_the_page_stands_alone_and_keeps_text_as_text(curve):
         Result(name=odd, policy={"system": odd}, model=odd, budget=50, curve=curve, facts=1, lost=lost),
         *(
             Result(name=name, policy={}, model="m", budget=50, curve=[20, 30], cost=1, cached_cost=0.5)
-            for name in "ab"
+            for name in "abc"
         ),
     ]
     source = to_html(Report(tickets=[odd], longest=odd, results=results, notes=[odd])).encode()
@@ -73,4 +73,6 @@ def test_the_page_stands_alone_and_keeps_text_as_text(curve):
     assert not page.xpath("//script | //*[@src] | //*[@href]")
     assert page.xpath("//tbody/tr/th")[0].text_content() == odd
     assert len(page.xpath("//svg")) == 3
+    labels = [(text.get("x"), text.get("y")) for text in page.xpath("//svg")[0].iter("text")]
+    assert len(set(labels)) == len(labels)
     assert len(source) < 50_000

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from foldlog.store.messages import Format, Json, Message
 
 _SPEAKERS = {"user": ("customer", "cyan"), "assistant": ("agent", "green"), "tool": ("tool", "blue")}
-_LABEL = 9
+_PART_OF_A_TURN = ("prompt", "tools", "instructions", "usage")
+_LABEL = 10
 _MOST_RANGES = 8
 
 
@@ -23,9 +24,10 @@ def show_history(info: TicketInfo, events: Iterable[Event]) -> None:
     about = [info.channel, info.customer, output.count(info.messages, "message")]
     about.append(output.count(info.tokens, "token"))
     output.line(Styled(info.id, "bold"), "  ", ", ".join(filter(None, about)))
-    digits, day = len(str(info.seq)), None
+    digits, day, sourced = len(str(info.seq)), None, None
     for event in events:
-        time = (event.source_at or event.recorded_at).astimezone()
+        sourced = event.source_at or (sourced if event.kind in _PART_OF_A_TURN else None)
+        time = (sourced or event.recorded_at).astimezone()
         if day != (day := time.date()):
             output.line()
             output.line(Styled(f"{day:%A}, {day}", "dim"))
@@ -80,6 +82,7 @@ def _describe(event: Event) -> tuple[Styled, object]:
     if event.kind == "message":
         speaker, style = _SPEAKERS.get(event.role or "", (event.role or "message", "yellow"))
         text = "[erased]" if event.erased else _text(parse(event.data))
+        speaker = "staff" if private and event.role == "user" else speaker
         return Styled(speaker, "yellow" if private else style), private + text
     label = Styled("condensed" if event.kind == "condensation" else event.kind, "dim")
     return label, Styled("[erased]" if event.erased else _remark(event, private), "dim")

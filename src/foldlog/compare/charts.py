@@ -51,9 +51,11 @@ def curves(report: Report) -> Markup:
             marks.append(_text(min(x(path[-1][1]), right - 120), top - 10, label, fill=colour(index)))
         elif path:
             ends.append((y(last), index, result))
+            if result.curve[-1] is None:
+                marks.append(_text(x(path[-1][1]), y(last) - 5, "×", "middle", fill=colour(index)))
     level = float(bottom + 16)
-    for wanted, index, result in sorted(ends, key=lambda end: -end[0]):
-        level = max(min(wanted, level - 16), top + 16 * sum(other < wanted for other, *_ in ends))
+    for above, (wanted, index, result) in reversed(list(enumerate(sorted(ends)))):
+        level = max(min(wanted, level - 16), top + 16 * above)
         marks.append(_text(right + 10, level + 4, _name(result), fill=colour(index)))
     return _svg(width, height, f"Prompt tokens at each turn of {report.longest}", marks)
 
