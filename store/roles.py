@@ -9,9 +9,7 @@ from foldlog.store.errors import Forbidden, InvalidInput, NotFound
 Level = Literal["reports", "application", "operator"]
 
 _REPORTS = ("report_tickets", "report_events", "report_messages", "report_prompts", "report_summaries")
-_DISPOSABLE = (
-    "views jobs folds pieces workers pauses recall_segments recall_vectors search_entries search_progress"
-)
+_DISPOSABLE = "views jobs folds pieces workers pauses refusals recall_segments recall_vectors search_entries search_progress"
 _HEAD = "seq, hash, updated_at, active_hour, channel, customer, messages, tokens, reset, internal, position"
 
 _GRANTS: dict[Level, list[str]] = {
@@ -26,6 +24,8 @@ _GRANTS: dict[Level, list[str]] = {
     "operator": [
         "UPDATE (payload, salt, tokens) ON foldlog.events",
         "UPDATE (name) ON foldlog.parties, foldlog.conversations",
+        # Whoever can add a session can sign in to the console, and erase there.
+        "INSERT, UPDATE, DELETE ON foldlog.sessions",
     ],
 }
 _ROLE = text("""

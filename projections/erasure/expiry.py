@@ -12,12 +12,12 @@ _BATCH = 100
 _ACTOR = "retention"
 
 
-def apply_retention(db: Database) -> None:
-    """Erase every ticket that has outlived its channel's retention, a batch in each commit."""
+def apply_retention(db: Database, only: str | None = None) -> None:
+    """Erase every ticket that has outlived its channel's retention, a batch in each commit; `only` names a tenant."""
     with db.connect() as conn:
         limits = [
             (tenant, *one)
-            for tenant in retention.tenants(conn)
+            for tenant in (retention.tenants(conn) if only is None else [only])
             for one in retention.settings(conn, tenant).items()
         ]
     for tenant, channel, days in limits:

@@ -62,10 +62,10 @@ def reached(conn: Connection, tenant: str) -> Place:
     return next(iter(run(conn, query, (tenant,))), feed.START)
 
 
-def catch_up(db: Database) -> None:
+def catch_up(db: Database, only: str | None = None) -> None:
     """Index all that the feed has. A batch of each tenant in turn, so that a large import delays no other."""
     with db.connect() as conn:
-        behind = list(conn.scalars(_BEHIND))
+        behind = [tenant for tenant in conn.scalars(_BEHIND) if only in (None, tenant)]
     while behind:
         behind = [tenant for tenant in behind if _advance(db, tenant)]
 
