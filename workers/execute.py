@@ -4,8 +4,9 @@ import logging
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -42,6 +43,7 @@ def catch_up(db: Database, tenant: str, conversation: int | None = None) -> int:
     """Do all due work here and now, wait for what workers hold, and return how many jobs succeeded here.
 
     A job that fails, or that a provider has asked to wait, is no longer due: `status` shows it.
+    A chore that fails is logged, as in a worker: the caller's role may have no right to erase.
     `db` is a blocking one, because a second thread renews the leases.
     """
     which = [jobs.c.tenant == tenant]
@@ -49,7 +51,7 @@ def catch_up(db: Database, tenant: str, conversation: int | None = None) -> int:
         which.append(jobs.c.conversation == conversation)
     done = _drain(db, *which)
     for chore in CHORES:
-        resolve_name(chore)(db)
+        survive(chore, partial(resolve_name(chore), db, tenant))
     return done + _drain(db, *which)
 
 
@@ -64,6 +66,16 @@ def _drain(db: Database, *which: ColumnElement[bool]) -> int:
             done += execute(db, lease)
         else:
             db.sleep(0.02)
+
+
+def survive(name: str, action: Callable[[], None]) -> bool:
+    """Log a failure without its text, and say whether all went well. A worker outlives any outage."""
+    try:
+        action()
+    except Exception as error:
+        logger.warning("%s failed: %s", name, describe(error))
+        return False
+    return True
 
 
 def describe(error: BaseException) -> str:

@@ -31,6 +31,7 @@ from foldlog.store import heads, jobs, payload, tables
 from foldlog.store.database import Database
 from foldlog.store.ids import new_id
 from foldlog.store.tables import metadata
+from foldlog.workers import refusals
 from foldlog.workers.fold import Fold, ask_for_fold, channel_of, fold_target
 from foldlog.workers.queue import Job
 from foldlog.workers.summarizers import Usage
@@ -125,7 +126,8 @@ def piece(db: Database, job: Job) -> None:
             )
             return
     if row.text is not None:
-        reply = db.offload(lambda: Steps(recipe).condense(row.text))
+        with refusals.noting(db, job.conversation):
+            reply = db.offload(lambda: Steps(recipe).condense(row.text))
         done = {"text": None, "reply": reply.text, "usage": payload.dump(asdict(reply.usage))}
         with db.connect() as conn:
             # An update, so that a piece which an erasure deleted meanwhile stays deleted.

@@ -125,9 +125,11 @@ def fail(conn: Connection, lease: Lease, retry: Retry) -> None:
         _release(conn, lease, due_at=None, serial=0, **outcome)  # A higher serial then shows a new request.
 
 
-def revive(db: Database) -> None:
+def revive(db: Database, tenant: str | None = None) -> None:
     """Give one more attempt to jobs that gave up a while ago, if their ticket has asked since."""
-    rested = jobs.c.due_at.is_(None), jobs.c.serial > 0, jobs.c.rank < func.now() - REST
+    rested = [jobs.c.due_at.is_(None), jobs.c.serial > 0, jobs.c.rank < func.now() - REST]
+    if tenant is not None:
+        rested.append(jobs.c.tenant == tenant)
     with db.connect() as conn:
         conn.execute(update(jobs).where(*rested).values(due_at=func.now(), attempts=MAX_ATTEMPTS - 1))
 

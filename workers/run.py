@@ -12,11 +12,11 @@ from typing import Any
 from foldlog.store.database import Database
 from foldlog.store.errors import InvalidInput
 from foldlog.workers import broker, status
-from foldlog.workers.execute import logger
+from foldlog.workers.execute import logger, survive
 from foldlog.workers.handlers import CHORES, HANDLERS
 from foldlog.workers.hints import Hints
 from foldlog.workers.slots import Slots
-from foldlog.workers.sweeper import Sweeper, survive
+from foldlog.workers.sweeper import Sweeper
 
 CONCURRENCY = 8  # Folds mostly wait for a model, so this is not tied to the cores.
 

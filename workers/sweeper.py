@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 
 from foldlog.store.database import Database
 from foldlog.workers import status
-from foldlog.workers.execute import describe, logger
+from foldlog.workers.execute import survive
 from foldlog.workers.handlers import CHORES
 from foldlog.workers.slots import Slots
 
@@ -50,13 +50,3 @@ class Sweeper:
                 pause = seconds if survive(name, action) else max(seconds, 2)
 
         threading.Thread(target=repeat, name=name, daemon=True).start()
-
-
-def survive(name: str, action: Callable[[], None]) -> bool:
-    """Log a failure without its text, and say whether all went well. A worker outlives any outage."""
-    try:
-        action()
-    except Exception as error:
-        logger.warning("%s failed: %s", name, describe(error))
-        return False
-    return True

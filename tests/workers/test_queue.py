@@ -156,6 +156,8 @@ def test_a_job_that_kills_its_workers_is_given_up_until_its_ticket_asks_after_a_
     queue.revive(db)
     assert status(db, "default").failed == 2
     let_pass(db, queue.REST)
+    queue.revive(db, "other")
+    assert status(db, "default").failed == 2
     queue.revive(db)
     assert catch_up(db, "default") == 1
     assert status(db, "default").failed == 1

@@ -7,9 +7,8 @@ from itertools import chain
 from foldlog.projections.recipe import Recipe
 from foldlog.projections.tokens import count_text
 from foldlog.store.errors import InvalidPolicy
-from foldlog.workers.queue import Retry
 from foldlog.workers.summarizers import drift
-from foldlog.workers.summarizers.base import Reply, Request, Summarizer, Summary, Usage
+from foldlog.workers.summarizers.base import Refused, Reply, Request, Summarizer, Summary, Usage
 from foldlog.workers.summarizers.chunks import Messages, printable, regroup, transcript
 from foldlog.workers.summarizers.extractive import extract
 from foldlog.workers.summarizers.layout import clip
@@ -99,7 +98,7 @@ class Steps:
         answer = self.summarizer.summarize(request)
         reply = answer if isinstance(answer, Reply) else Reply(answer, self.summarizer.estimate(request))
         if not isinstance(reply.text, str) or not (text := printable(reply.text).strip()):
-            raise Retry(reason="The summarizer's reply was blank, so it was not used.")
+            raise Refused("The summarizer's reply was blank, so it was not used.", reply.usage)
         return replace(reply, text=text)
 
 

@@ -9,8 +9,7 @@ from foldlog.projections.recipe import SummarizerSettings
 from foldlog.projections.tokens import count_text, counter_for, prices, window
 from foldlog.projections.tokens.models import Cl100k
 from foldlog.workers.calls import calling, unreadable
-from foldlog.workers.queue import Retry
-from foldlog.workers.summarizers.base import Reply, Request, Summarizer, Usage
+from foldlog.workers.summarizers.base import Refused, Reply, Request, Summarizer, Usage
 
 _UNKNOWN_WINDOW = 4096
 _WRAPPING = 200  # The fixed words of a request, and its chat template.
@@ -64,16 +63,17 @@ class ModelSummarizer(Summarizer):
             finish, text = completion.choices[0].finish_reason, completion.choices[0].message.content
         except (AttributeError, LookupError, TypeError):
             raise unreadable("summarizer") from None
-        if finish != "stop":
-            known = finish if finish in ("length", "content_filter", "tool_calls") else "an unknown reason"
-            raise Retry(reason=f"The summarizer's reply stopped on {known}, so it was not used.")
-        text = _NOT_SUMMARY.sub("", text) if isinstance(text, str) else ""
+        text = text if isinstance(text, str) else ""
         billed: list[Any] = [
             getattr(completion.usage, f"{side}_tokens", None) for side in ("prompt", "completion")
         ]
-        if all(isinstance(count, int) for count in billed):
-            return Reply(text, self._usage(*billed))
-        return Reply(text, self._usage(sent, count_text(text)))
+        if not all(isinstance(count, int) for count in billed):
+            billed = [sent, count_text(text)]
+        usage = self._usage(*billed)
+        if finish != "stop":
+            known = finish if finish in ("length", "content_filter", "tool_calls") else "an unknown reason"
+            raise Refused(f"The summarizer's reply stopped on {known}, so it was not used.", usage)
+        return Reply(_NOT_SUMMARY.sub("", text), usage)
 
     def _messages(self, request: Request) -> list[Any]:
         frame = _FRAME.format(task=_TASKS[request.style], words=max(10, request.tokens // 2))

@@ -1,5 +1,6 @@
 import pytest
 
+from foldlog.projections.tokens import prices
 from foldlog.workers.queue import MAX_ATTEMPTS
 from tests.workers.folds.tickets import (
     QUICK,
@@ -95,3 +96,35 @@ def test_corrected_settings_do_not_wait_out_the_old_failures(log, model_server):
     log.catch_up()
     assert len(summaries(ticket)) == 1
     assert log.failures() == []
+
+
+@pytest.mark.parametrize("exchanges", [2, 30], ids=["one call", "pieces"])
+def test_refused_replies_are_counted_once_in_the_next_summarys_cost(log, model_server, exchanges):
+    ticket = open_ticket(log, QUICK | {"summarizer": model_server.summarizer()})
+    model_server.reply("The customer wan", "length")
+    model_server.reply(" ")
+    for size in (exchanges, 2):
+        ticket.append(*backlog(size))
+        for _ in range(3):
+            log.catch_up()
+            skip_waits(log)
+    first, second = (summary.data for summary in summaries(ticket))
+    billed = [len(request.text) // 4 + 1 for request in model_server.requests]
+    assert (first["calls"], second["calls"]) == (len(billed) - 1, 1)
+    assert (first["input_tokens"], second["input_tokens"]) == (sum(billed[:-1]), billed[-1])
+    price = prices("gpt-4o-mini")
+    assert first["cost"] == pytest.approx(
+        sum(billed[:-1]) * price.input + first["output_tokens"] * price.output
+    )
+
+
+def test_an_embedders_429_holds_back_neither_views_nor_summaries(log, model_server):
+    embedder = {"model": "text-embedding-3-small", "base_url": model_server.url}
+    ticket = open_ticket(log, {"budget": 1000, "embedder": embedder})
+    model_server.fail(429, retry_after=600)
+    for count in (1, 2):
+        ticket.append(*backlog(8))
+        log.catch_up()
+        assert len(summaries(ticket)) == count
+        assert query(log, "SELECT seq FROM foldlog.views") == [(summaries(ticket)[-1].seq,)]
+    assert log.status().paused_until and len(model_server.requests) == 1
