@@ -50,7 +50,7 @@ class Tickets:
         The first attempt trusts the cache, and so costs no read. The second follows a read. Under
         contention the rest hold the ticket's lock, so that every writer gets its turn.
         """
-        with self.db.connect() as conn:
+        with self.db.connect(again=True) as conn:
             state = self._cache.get(address.name) or self._open(conn, address)
             commit = Commit(conn, state, False, state.head)
             # A refusal may rest on a stale cache, or on not having looked up a repeated key.

@@ -18,6 +18,7 @@ from foldlog.store.heads import Head
 _TYPES = "int text text text int int int bytea text timestamptz bigint bytea bytea bytea".split()  # noqa: SIM905
 # Up to this many events go as plain parameters, which is faster; more go as arrays, which have no limit.
 _FEW = 4
+_SMALL = 64 * 1024
 
 
 class ViewRow(NamedTuple):
@@ -57,9 +58,9 @@ def try_append(
         params.append(due)
     if view:
         params += view
-    return bool(
-        run(conn, _statement(len(events) if few else 0, bool(key), due is not None, bool(view)), params)
-    )
+    sql = _statement(len(events) if few else 0, bool(key), due is not None, bool(view))
+    small = few and sum([len(event.payload) for event in events]) < _SMALL
+    return bool(run(conn, sql, params, again=small))
 
 
 def append(conn: Connection, head: Head, drafts: Sequence[Draft], *, due: str | None = None) -> Head:

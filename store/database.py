@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 POOL_SIZE = 10
 POOL_OVERFLOW = 10
+MOST_SPARE = 2
 CONNECT_TIMEOUT = 10
 
 
@@ -43,6 +44,8 @@ class Database:
                 "foldlog needs postgresql+psycopg. Pass such an engine, or a URL."
             )
         self.checked = False
+        self.spare: list[Connection] = []
+        weakref.finalize(self, _release, self.spare)
         _open.add(self)
 
     @property
@@ -54,9 +57,13 @@ class Database:
     def address(self) -> str:
         return str(self.engine.url.difference_update_query(["password"]).set(drivername="postgresql"))
 
-    def connect(self, *, check: bool = True) -> "_Checkout":
-        """A connection on which each statement commits by itself."""
-        return _Checkout(self, check)
+    def connect(self, *, check: bool = True, again: bool = False) -> "_Checkout":
+        """A connection on which each statement commits by itself.
+
+        With `again`, a few stay out of the pool for the next such call: the pool's round trip is a sixth
+        of a turn. The caller must leave the connection as it found it.
+        """
+        return _Checkout(self, check, again and self._owned)
 
     @contextmanager
     def transaction(self, isolation: str = "READ COMMITTED", *, check: bool = True) -> Iterator[Connection]:
@@ -74,6 +81,7 @@ class Database:
         return await_(asyncio.to_thread(work)) if self.engine.dialect.is_async else work()
 
     def close(self) -> None:
+        _release(self.spare)
         if self._owned:
             self.engine.dispose()
 
@@ -81,14 +89,18 @@ class Database:
 class _Checkout:
     """A class rather than a generator, because every turn enters it twice."""
 
-    __slots__ = ("_check", "_conn", "_db")
+    __slots__ = ("_again", "_check", "_conn", "_db")
 
-    def __init__(self, db: Database, check: bool) -> None:
+    def __init__(self, db: Database, check: bool, again: bool) -> None:
         self._db = db
         self._check = check
+        self._again = again
 
     def __enter__(self) -> Connection:
         db = self._db
+        if self._again and db.spare and (spare := _take_spare(db)):
+            self._conn = spare
+            return spare
         try:
             self._conn = db.engine.connect()
         except (exc.DBAPIError, psycopg.Error) as error:
@@ -110,6 +122,9 @@ class _Checkout:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        if self._again and error is None and len(self._db.spare) < MOST_SPARE:
+            self._db.spare.append(self._conn)
+            return
         cause = error.orig if isinstance(error, exc.DBAPIError) else error
         # `run` goes past SQLAlchemy, which therefore doesn't see its connection break or be cancelled.
         broken = isinstance(cause, psycopg.OperationalError | asyncio.CancelledError | KeyboardInterrupt)
@@ -120,18 +135,44 @@ class _Checkout:
             raise translated from None
 
 
-def run(conn: Connection, sql: str, params: Sequence[Any]) -> list[tuple[Any, ...]]:
-    """Run one of a turn's few statements straight on the pool's psycopg connection. Parameters are `$1`..."""
-    driver: Any = conn.connection.driver_connection
-    if isinstance(driver, psycopg.Connection):
-        return psycopg.RawCursor(driver).execute(sql, params, binary=True).fetchall()
-    return await_(_run_async(driver, sql, params))
+def _release(spare: list[Connection]) -> None:
+    while spare:
+        spare.pop().close()
+
+
+def _take_spare(db: Database) -> Connection | None:
+    try:
+        conn = db.spare.pop()
+    except IndexError:  # Another thread was quicker.
+        return None
+    if not _hung_up(conn.info):
+        return conn
+    conn.invalidate()
+    conn.close()
+    return None
+
+
+def run(conn: Connection, sql: str, params: Sequence[Any], *, again: bool = False) -> list[tuple[Any, ...]]:
+    """Run one of a turn's few statements straight on the pool's psycopg connection. Parameters are `$1`...
+
+    With `again` the cursor is kept, and with it its adapters, but also its last parameters and result.
+    """
+    if (cursor := conn.info.get(sql) if again else None) is None:
+        driver: Any = conn.connection.driver_connection
+        cursor = (psycopg.RawCursor if isinstance(driver, psycopg.Connection) else psycopg.AsyncRawCursor)(
+            driver
+        )
+        if again:
+            conn.info[sql] = cursor
+    if isinstance(cursor, psycopg.RawCursor):
+        return cursor.execute(sql, params, binary=True).fetchall()
+    return await_(_run_async(cursor, sql, params))
 
 
 async def _run_async(
-    driver: psycopg.AsyncConnection[tuple[Any, ...]], sql: str, params: Sequence[Any]
+    cursor: psycopg.AsyncRawCursor[tuple[Any, ...]], sql: str, params: Sequence[Any]
 ) -> list[tuple[Any, ...]]:
-    return await (await psycopg.AsyncRawCursor(driver).execute(sql, params, binary=True)).fetchall()
+    return await (await cursor.execute(sql, params, binary=True)).fetchall()
 
 
 def _parse(text: str) -> URL:
@@ -175,9 +216,13 @@ def _adapt_to_pooler(connection: Any, record: Any) -> None:
 
 
 def _discard_if_closed(connection: Any, record: Any, proxy: Any) -> None:
-    """An idle connection has something to read only if the server has hung up. This costs no round trip."""
-    if record.info["socket"].poll(0):
+    if _hung_up(record.info):
         raise exc.DisconnectionError
+
+
+def _hung_up(info: dict[Any, Any]) -> bool:
+    """An idle connection has something to read only if the server has closed it. This costs no round trip."""
+    return bool(info["socket"].poll(0))
 
 
 def _translate(error: psycopg.Error) -> FoldlogError | None:
@@ -200,8 +245,12 @@ def _first_line(error: Exception) -> str:
 
 def _leave_connections_to_parent() -> None:
     for db in _open:
+        # Collecting them would hand them back to the pool, which rolls back over the parent's socket.
+        _inherited.extend(db.spare)
+        db.spare.clear()
         db.engine.dispose(close=False)
 
 
+_inherited: list[Connection] = []
 _open: "weakref.WeakSet[Database]" = weakref.WeakSet()
 os.register_at_fork(after_in_child=_leave_connections_to_parent)
