@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, text
 
-from foldlog.store import journal
+from foldlog.store import jobs, journal
 from foldlog.store.errors import InvalidInput
 
 MOST_DAYS = 36_500
@@ -42,9 +42,11 @@ def settings(conn: Connection, tenant: str) -> dict[str, float]:
 
 
 def change(conn: Connection, tenant: str, channel: str, days: float | None, actor: str | None) -> None:
-    journal.lock(conn, tenant)
+    head = journal.lock(conn, tenant)
     if settings(conn, tenant).get(channel) != days:
         journal.write(conn, tenant, "retention", {"channel": channel, "days": days}, actor)
+        if days is not None:
+            jobs.request(conn, head.id, "expire", "", priority=jobs.REBUILD, paid=False)
 
 
 def check_days(days: object) -> float | None:

@@ -6,9 +6,11 @@ HANDLERS = {
     "fold": "foldlog.workers.refresh:fold",
     "embed": "foldlog.workers.embedding:embed",
     "piece": "foldlog.workers.pieces:piece",
+    "expire": "foldlog.workers.retention:expire",
 }
 
-# Each is `chore(db)`, with the seconds between its runs. Several workers may run one at once.
+# Each is `chore(db, tenant)`, or `chore(db)` for every tenant, with the seconds between its runs.
+# Several workers may run one at once.
 CHORES: dict[str, float] = {
     "foldlog.workers.queue:revive": 60,
     "foldlog.projections.erasure.expiry:apply_retention": 3600,

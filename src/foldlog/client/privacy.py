@@ -101,6 +101,7 @@ class LogPrivacy(LogBase):
         if not dry_run:
             with self.db.transaction() as conn:
                 retention.change(conn, self.tenant, channel, days, self.actor)
+            self._tickets.on_due()
         return due
 
     def retention(self) -> dict[str, float]:

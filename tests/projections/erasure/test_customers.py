@@ -10,6 +10,7 @@ from foldlog.importers import import_file
 from foldlog.projections.erasure import removal
 from tests.dumps import dump, traces
 from tests.talk import agent, contents, user
+from tests.waiting import eventually
 
 ADDRESS = "zq.verity@example.com"
 
@@ -132,3 +133,10 @@ def test_retention_erases_idle_tickets_of_its_channel_only(log):
     for days in (0, -1, float("nan"), "30", True):
         with pytest.raises(foldlog.InvalidInput):
             log.set_retention("chat", days)
+
+
+def test_a_running_worker_applies_a_new_retention(log, worker):
+    log.conversation("t").append(user("Long ago."), source_at=datetime.now(UTC) - timedelta(2))
+    eventually(lambda: log.status().worker_alive)
+    log.set_retention("default", 1)
+    assert eventually(log.receipts)[0].counts == {"message": 1}
