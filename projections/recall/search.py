@@ -25,7 +25,8 @@ from foldlog.projections.view import View
 from foldlog.store.database import Database
 from foldlog.store.heads import Head
 
-_SHORTLIST = 512  # Passages that are scored in full, or more if the room is large.
+# Passages that are scored in full, or more if the room is large. Beside a model's time, more cost little.
+_SHORTLIST, _FUSED_SHORTLIST = 512, 2048
 # Where tools are in use, a turn's first prompt leaves this share of the room to their results. Passages that
 # had to give way later would change the prefix in mid-turn.
 _FOR_TOOLS = 1 / 3
@@ -102,7 +103,8 @@ class Search:
         wanted = self._question()
         matches = match(index, passages, wanted)
         similarity = self._similarity(corpus, wanted, matches.common, len(passages))
-        positions = ranking.shortlist(passages, matches, similarity, max(_SHORTLIST, room // 6))
+        size = max(_SHORTLIST if similarity is None else _FUSED_SHORTLIST, room // 6)
+        positions = ranking.shortlist(passages, matches, similarity, size)
         scores = ranking.scores(passages, positions, wanted, matches, similarity)
         unsent = (positions < own) | ~_among(passages[positions, ix.SEQ], shown)
         scores, positions = scores[unsent], positions[unsent]
