@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
@@ -10,7 +11,7 @@ from matplotlib.ticker import NullLocator, StrMethodFormatter
 
 INK, OURS, FLOOR = "#7a828c", "#e0560b", "Bare"
 COLOURS = ("#2f81d8", "#1f9a55", "#a862dc", "#12969c", "#d5508e", "#a08210", "#6f7ae0")
-STYLE = {
+STYLE: Any = {
     "font.size": 10,
     "svg.hashsalt": "foldlog",
     **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), INK),

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import mean
 
-from benchmarks.savings import AGENT, CUSTOMER, sentences
+from benchmarks.phrases import AGENT, CUSTOMER, sentences
 from foldlog.projections.tokens import count_text
 
 BUDGET = 4000

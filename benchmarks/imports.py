@@ -1,45 +1,34 @@
 """An import against a bare COPY with tiktoken, and its time and memory at ten times the size.
 
-    python -m benchmarks.imports [DATA_FOLDER] [--messages N]
-
-The tickets are generated, or with a folder they are copies of those in its `sgd.jsonl`. Each load runs in
-a process of its own, against a private PostgreSQL with fsync on, after the vocabulary has been read.
+The tickets are generated, or with a data folder they are copies of those in its `sgd.jsonl`. Each load runs in
+a process of its own.
 """
 
-import argparse
 import csv
 import itertools
 import json
-import multiprocessing
 import random
-import resource
-import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
 import psycopg
 
 import foldlog
-from foldlog.embedded.postgres import Postgres
+from benchmarks.bench import Bench
+from benchmarks.report import Target, figure, table
+from benchmarks.timing import Cost, apart
 from foldlog.importers import import_file
 from foldlog.projections.tokens import count_text
 from foldlog.store.messages import Json
 
 TARGET_RATE, TARGET_RATIO = 30_000, 2 / 3
+BARE = "A bare COPY, with tiktoken"
 WORDS = (  # noqa: SIM905
     "I we you the a my your was is can please order invoice refund plan card charged twice delivery address "
     "account thanks sorry check today Friday still not arrived cancel upgrade number 4411 $40 of to for and"
 ).split()
-
-
-class Run(NamedTuple):
-    rate: float
-    cpu_microseconds: float
-    megabytes: float
 
 
 def generated() -> Iterator[list[Json]]:
@@ -109,73 +98,30 @@ def imported(url: str, path: Path) -> int:
         return import_file(log, path).read
 
 
-def measured(load: Callable[[str, Path], int], url: str, path: Path) -> Run:
-    count_text("warm")
-    started, cpu = time.perf_counter(), time.process_time()
-    messages = load(url, path)
-    seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Run(messages / seconds, cpu / messages * 1e6, peak)
-
-
-class Bench:
-    def __init__(self, server: Postgres, folder: Path, data: Path | None) -> None:
-        self.server, self.path, self.data = server, folder / "export", data
-
-    def reset(self, write: Callable[[IO[str], Iterable[Json]], None], messages: int) -> None:
-        with self.path.open("w", encoding="utf-8", newline="") as file:
-            write(file, tickets(self.data, messages))
-        with psycopg.connect(self.server.url(), autocommit=True) as admin:
-            admin.execute("DROP DATABASE IF EXISTS imports WITH (FORCE)")
-            admin.execute("CREATE DATABASE imports")
-        with foldlog.connect(self.server.url("imports")) as log:
-            log.migrate()
-
-    def run(self, name: str, load: Callable[[str, Path], int] = imported) -> Run:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            run = process.submit(measured, load, self.server.url("imports"), self.path).result()
-        print(f"{name:<34}{run.rate:>10,.0f}{run.cpu_microseconds:>10.1f}{run.megabytes:>10.0f}")
-        return run
-
-
-def compare(bench: Bench, messages: int) -> bool:
-    print(f"{'':<34}{'a second':>10}{'CPU, µs':>10}{'peak MB':>10}")
-    bench.reset(as_lines, messages)
-    small = bench.run(f"JSON Lines, {messages:,} messages")
-    bench.reset(as_lines, 10 * messages)
-    large = bench.run("  ten times as many")
-    bench.run("  the same again, adding nothing")
-    bare = bench.run("  bare COPY with tiktoken", bare_copy)
-    for name, write in (("CSV", as_csv), ("Zendesk with HTML", as_zendesk)):
-        for size, label in ((messages, name), (10 * messages, "  ten times as many")):
-            bench.reset(write, size)
-            bench.run(label)
-    print(
-        f"JSON Lines: {large.rate:,.0f} a second (target {TARGET_RATE:,}), or "
-        f"{large.rate / bare.rate:.2f} of a bare COPY (target {TARGET_RATIO:.2f}).\n"
-        f"At ten times the size a message takes {small.rate / large.rate:.2f} times as long, "
-        f"in {large.megabytes / small.megabytes:.2f} times the memory."
+def run(bench: Bench) -> Iterator[Target]:
+    small, path = bench.pick(50_000, 500), bench.folder / "export"
+    large, costs = 10 * small, dict[tuple[str, int], Cost]()
+    for name, write in (("JSON Lines", as_lines), ("CSV", as_csv), ("Zendesk with HTML", as_zendesk)):
+        for size in (small, large):
+            with path.open("w", encoding="utf-8", newline="") as file:
+                write(file, tickets(bench.data, size))
+            with bench.store() as url:
+                costs[name, size] = apart(partial(imported, url, path))
+                if write is as_lines and size == large:
+                    costs["The same again, adding nothing", size] = apart(partial(imported, url, path))
+                    costs[BARE, size] = apart(partial(bare_copy, url, path))
+    table(
+        "Imports into an empty store.",
+        ["File", "Messages", "A second", "CPU each, µs", "Peak MB"],
+        (
+            [name, f"{size:,}", figure(size / seconds), figure(1e6 * cpu / size), figure(megabytes)]
+            for (name, size), (seconds, cpu, megabytes) in costs.items()
+        ),
     )
-    return large.rate >= min(TARGET_RATE, TARGET_RATIO * bare.rate)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", nargs="?", type=Path)
-    parser.add_argument("--messages", type=int, default=50_000)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="foldlog-bench-") as name:
-        # As root, PostgreSQL runs under another account.
-        (folder := Path(name).resolve()).chmod(0o711)
-        server = Postgres(folder)
-        server.create()
-        try:
-            server.start()
-            met = compare(Bench(server, folder, arguments.data), arguments.messages)
-        finally:
-            server.stop()
-    sys.exit(0 if met else 1)
-
-
-if __name__ == "__main__":
-    main()
+    rate, bare = (large / costs[name, large].seconds for name in ("JSON Lines", BARE))
+    yield Target(
+        "Import of JSON Lines",
+        f"{rate:,.0f} a second, {rate / bare:.2f} of COPY",
+        f"{TARGET_RATE:,} a second, or {TARGET_RATIO:.2f} of COPY",
+        rate >= min(TARGET_RATE, TARGET_RATIO * bare),
+    )

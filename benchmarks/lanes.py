@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 from statistics import mean, median
 
 from benchmarks.bench import Bench, tidy
-from benchmarks.dialogue import BUDGET, Message, tokens
+from benchmarks.dialogue import BUDGET
 from benchmarks.peers.base import Peer
 
 _numbers = itertools.count(1)
@@ -19,7 +19,7 @@ class Lane:
         self.peer, self.size = peer, size
         self.lengths: dict[str, int] = {}
         self.seconds: list[float] = []
-        self._last_prompts: dict[str, list[Message]] = {}
+        self._characters: list[int] = []
 
     @property
     def median(self) -> float:
@@ -27,8 +27,8 @@ class Lane:
 
     @property
     def prompt_tokens(self) -> int:
-        """The mean of each ticket's last prompt."""
-        return round(mean(map(tokens, self._last_prompts.values())))
+        """The mean, estimated from the characters: a count between turns would cool the processor's caches."""
+        return round(mean(self._characters) / self.peer.dialogue.chars_per_token)
 
     async def fill(self, tickets: int, turns: int) -> None:
         """Load tickets that are at the lane's size halfway through an untimed turn and `turns` more."""
@@ -47,7 +47,7 @@ class Lane:
         if not prompt[-1]["content"].endswith(question["content"]):
             raise RuntimeError(f"A prompt from {self.peer.name} does not end with the question.")
         self.lengths[ticket] += 2
-        self._last_prompts[ticket] = prompt
+        self._characters.append(sum(len(message["content"]) for message in prompt))
         return seconds
 
     async def measure(self, ticket: str) -> None:
@@ -59,9 +59,9 @@ class Lane:
 
     async def check(self) -> None:
         """Every message must be in the database, and the prompts about as long as ticket and budget allow."""
-        for ticket in self._last_prompts:
-            if (found := await self.peer.count(ticket)) != self.lengths[ticket]:
-                raise RuntimeError(f"{self.peer.name} holds {found} of {self.lengths[ticket]} messages.")
+        for ticket, length in self.lengths.items():
+            if (found := await self.peer.count(ticket)) != length:
+                raise RuntimeError(f"{self.peer.name} holds {found} of {length} messages.")
         due = BUDGET * min(1, self.size / self.peer.dialogue.keep)
         if not due / 2 < self.prompt_tokens < due * 2:
             raise RuntimeError(

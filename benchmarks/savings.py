@@ -1,21 +1,20 @@
 """What `auto` saves over `full` on a long ticket, what it keeps, and how steady its prefix is.
 
-    python -m benchmarks.savings [--seeds N]
-
 The tickets are generated. Their filler has values of its own (versions, counts, request ids), so that the
 planted facts are not the only things that look like facts.
 """
 
-import argparse
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import foldlog
+from benchmarks.bench import Bench
+from benchmarks.phrases import AGENT, CUSTOMER, sentences, values
+from benchmarks.report import Target, at_least, table
 from foldlog.compare import Probe, Result, compare
 from foldlog.compare.table import dollars
-from foldlog.demo import scratch_store
 from foldlog.projections.tokens import count_text
 
 TURNS, TOKENS, BUDGET = 100, 134_000, 5000
@@ -45,47 +44,6 @@ FACTS = [
     ("I prefer email to phone calls, by the way.", "How do I like to be contacted?", "prefer email"),
     ("Please never schedule downtime on Mondays.", "Which day is bad for downtime?", "downtime on Mondays"),
 ]
-PARTS = {
-    "thing": "the picking list|the stock report|the label printer|the supplier feed|the returns screen|"
-    "the nightly import|the bin map|the packing queue|the handheld app|the price table|the carrier link|"
-    "the cycle count|the goods-in form|the reorder rule|the dashboard|the batch history",
-    "fault": "freezes halfway|shows stale quantities|sorts in a strange order|drops the last row|"
-    "takes ages to open|logs people out|duplicates a line|ignores the filter|comes up empty|rounds weights down",
-    "when": "after lunch|when two people use it|on the older tablets|first thing in the morning|"
-    "during a big delivery|once the shift changes|whenever the network is busy|right after a sync",
-    "who": "the supervisor|one of the packers|our IT contractor|the day shift|a driver|the new starter",
-    "fix": "clear the saved view|rebuild the index|turn off compact mode|map the columns again|"
-    "reset the device profile|narrow the date range|reconnect the feed|raise the page size",
-    "cause": "a cached layout|a unit mismatch|an expired session|a slow lookup|a leftover trial setting|"
-    "an overlapping rule|a blank column|the way archived items are counted",
-    "place": "the settings page|the admin menu|the device panel|the import wizard|the locations tab",
-}
-CUSTOMER = [
-    "I noticed that {thing} {fault} {when}.",
-    "According to {who}, {thing} {fault}, mostly {when}.",
-    "We tried to {fix}, and {thing} still {fault}.",
-    "Could it be {cause} that affects {thing}?",
-    "It is not urgent, but {who} keeps asking why {thing} {fault}.",
-    "Oddly enough {thing} behaves {when}, though {who} disagrees.",
-    "I had a look in {place} and saw nothing about {thing}.",
-    "Is there a way to {fix} without disturbing {who}?",
-]
-AGENT = [
-    "When {thing} {fault}, the usual reason is {cause}.",
-    "Open {place} and {fix}, then look at {thing} again.",
-    "If it only happens {when}, that points to {cause} rather than to {thing} itself.",
-    "It may help to have {who} {fix} first.",
-    "Nothing is lost if you {fix}, since {thing} reads from the same records.",
-    "Other sites have seen {cause} do this {when}.",
-    "Should {thing} misbehave afterwards, {place} has a log that shows {cause}.",
-    "There is no need to {fix} more than once.",
-]
-ASIDES = [
-    "That was on version 4.{d}, for what it is worth.",
-    "It affected about {m} rows.",
-    "The trace shows request req_{n} taking {m} ms.",
-    "It cleared up after {d} minutes.",
-]
 
 
 @dataclass
@@ -106,19 +64,6 @@ class Savings:
     @property
     def cheaper(self) -> bool:
         return all((auto.cached_cost or 0) < (full.cached_cost or 0) for full, auto in self.by_model.values())
-
-
-def values(dice: random.Random) -> dict[str, int]:
-    return {"n": dice.randrange(10_000, 99_999), "m": dice.randrange(100, 999), "d": dice.randrange(2, 28)}
-
-
-def sentences(dice: random.Random, patterns: list[str], tokens: int) -> list[str]:
-    said: list[str] = []
-    while tokens > 0:
-        words = {name: dice.choice(options.split("|")) for name, options in PARTS.items()}
-        said.append(dice.choice(ASIDES if dice.random() < 0.02 else patterns).format(**words, **values(dice)))
-        tokens -= count_text(said[-1])
-    return said
 
 
 def long_ticket(seed: int) -> tuple[list[dict[str, str]], list[Probe]]:
@@ -186,39 +131,46 @@ def steadiness(log: foldlog.Log, seed: int, turns: int = 200) -> float:
     return sum(steady) / len(steady)
 
 
-def report(log: foldlog.Log, seed: int) -> bool:
-    found, steady = savings(log, seed), steadiness(log, seed)
+def column(log: foldlog.Log, seed: int, found: Savings) -> dict[str, object]:
     full, auto = found.by_model[MODELS[0]]
-    print(f"Seed {seed}: {TURNS} turns, {found.stored_tokens:,} tokens stored, budget {BUDGET:,}")
-    print(f"  First request kept: {'yes' if found.request_kept else 'no'}")
-    print(
-        f"  Facts of {len(FACTS)}: {found.facts_held} in the last prompt, {found.facts_answered} when asked for"
-    )
-    print(f"  Tokens sent: {auto.total_tokens:,} against {full.total_tokens:,}, a cut of {found.cut:.1%}")
-    print(f"  Beside them: {auto.summarizer.calls} folds by the extractive summariser")
     paid = {"budget": BUDGET, "summarizer": {"model": MODELS[0]}}
     usage = compare(log, [paid], tickets=[f"long-{seed}"])["auto"].summarizer
-    print(
-        f"  Estimated for {MODELS[0]} as summariser: {usage.calls} calls, "
-        f"{usage.input_tokens + usage.output_tokens:,} tokens, {dollars(usage.cost)}"
+    return {
+        "Tokens stored": f"{found.stored_tokens:,}",
+        f"Facts of {len(FACTS)} in the last prompt": found.facts_held,
+        f"Facts of {len(FACTS)} when asked for": found.facts_answered,
+        "Tokens sent by `full`": f"{full.total_tokens:,}",
+        "Tokens sent by `auto`": f"{auto.total_tokens:,}",
+        **{
+            f"Cost of `{result.name}` on {model}, cache warm": dollars(result.cached_cost)
+            for model, pair in found.by_model.items()
+            for result in pair
+        },
+        "Folds by the extractive summariser": auto.summarizer.calls,
+        f"With {MODELS[0]} as summariser, estimated: calls": usage.calls,
+        "Their tokens": f"{usage.input_tokens + usage.output_tokens:,}",
+        "Their cost": dollars(usage.cost),
+    }
+
+
+def run(bench: Bench) -> Iterator[Target]:
+    seeds = range(bench.pick(3, 1))
+    with bench.store() as url, foldlog.connect(url) as log:
+        found = [savings(log, seed) for seed in seeds]
+        columns = [column(log, seed, found[seed]) for seed in seeds]
+        steady = min(steadiness(log, seed) for seed in seeds)
+    table(
+        f"Tickets of {TURNS} turns, at a budget of {BUDGET:,}. Each target is judged on the worst.",
+        ["", *(f"Ticket {seed + 1}" for seed in seeds)],
+        ([name, *(one[name] for one in columns)] for name in columns[0]),
     )
-    for model, (full, auto) in found.by_model.items():
-        print(
-            f"  Cost on {model}, cache warm: {dollars(auto.cached_cost)} against {dollars(full.cached_cost)}"
-        )
-    print(f"  Ordinary chat, past its budget: {steady:.0%} of prompts begin with the one before")
-    kept = found.request_kept and min(found.facts_held, found.facts_answered) >= 0.95 * len(FACTS)
-    return kept and found.cut > 0.92 and found.cheaper and steady >= 0.8
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=3, help="how many tickets to generate")
-    seeds = range(parser.parse_args().seeds)
-    with scratch_store() as url, foldlog.connect(url) as log:
-        met = [report(log, seed) for seed in seeds]
-    raise SystemExit(0 if all(met) else "A target was missed.")
-
-
-if __name__ == "__main__":
-    main()
+    facts = min(min(one.facts_held, one.facts_answered) for one in found) / len(FACTS)
+    yield at_least("Cut in the tokens sent", min(one.cut for one in found), 0.92, "{:.1%}")
+    yield at_least("Facts kept", facts, 0.95, "{:.0%}")
+    yield at_least(
+        "Tickets that keep their first request", sum(one.request_kept for one in found), len(found), "{}"
+    )
+    yield at_least("Tickets that cost less, cache warm", sum(one.cheaper for one in found), len(found), "{}")
+    yield at_least(
+        "Ordinary chat past its budget: prompts that begin with the one before", steady, 0.8, "{:.0%}"
+    )

@@ -3,7 +3,7 @@ import random
 import pytest
 from sqlalchemy import text
 
-from benchmarks.savings import AGENT, CUSTOMER, sentences
+from benchmarks.phrases import AGENT, CUSTOMER, sentences
 from foldlog import InvalidInput, InvalidPolicy, NotFound, Unavailable
 from foldlog.compare import Probe, candidates, compare
 from foldlog.compare.replay import Replay
