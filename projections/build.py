@@ -82,37 +82,34 @@ def _select(context: Context) -> Selection:
 def _fill(draft: Draft, selection: Selection, sources: Sources) -> None:
     view, room = draft.view, draft.room
     *older, turn = selection.keep
-    if turn.tokens > room and not older:
-        older = _unanswered_before(view.exchanges)
-    if mask := min(selection.mask, turn.first - 1):
+    asked = _asked_before(view.exchanges, room) if turn.tokens > room // 2 else ()
+    if asked:
+        older = [one for one in older if one.first < asked[0].first]
+    if mask := min(selection.mask, (asked[0] if asked else turn).first - 1):
         older = [one.masked(view.rules.counter) if one.last <= mask else one for one in older]
         draft.record["mask"] = mask
-    reserved = turn.tokens
     kept: Sequence[Exchange] = older
-    if (
-        (cost := tokens(older)) + reserved > room
-        or len(selection.keep) < len(view.exchanges)
-        or not view.complete
-    ):
-        reserved = _reserve(turn, room)
-        kept = _make_room(draft, selection, older, turn, reserved, sources)
+    cost, beside = tokens(older), tokens(asked)
+    if cost + beside + turn.tokens > room or len(selection.keep) < len(view.exchanges) or not view.complete:
+        reserved = beside + _reserve(turn, room - beside)
+        kept = _make_room(draft, selection, older, asked[0] if asked else turn, reserved, sources)
         cost = tokens(kept) if len(kept) < len(older) else cost
-    draft.room -= cost
+    draft.room -= cost + beside
     if (fitted := squeeze(turn, draft.room, view.rules.counter)) is None:
         raise draft.too_small()
     draft.room -= fitted.tokens
-    draft.parts.exchanges = sent = [*kept, fitted]
+    draft.parts.exchanges = sent = [*kept, *asked, fitted]
     _record_spans(draft, selection, sent)
     if selection.recall and fitted.lines and draft.room > _LEAST_QUOTE:
         _add_recalled(draft, selection.recall, sources)
 
 
-def _unanswered_before(exchanges: Sequence[Exchange]) -> list[Exchange]:
-    """A pasted log often comes in a message of its own, after the question."""
+def _asked_before(exchanges: Sequence[Exchange], room: int) -> Sequence[Exchange]:
+    """A pasted log often comes in a message of its own, and must not push out the question before it."""
     start = len(exchanges) - 1
     while start and not exchanges[start - 1].answered:
         start -= 1
-    return list(exchanges[start:-1])
+    return newest(exchanges[start:-1], room // 4)
 
 
 def _reserve(turn: Exchange, room: int) -> int:
@@ -246,10 +243,10 @@ def _omit_around(draft: Draft, first: int, last: int, reason: str) -> None:
 def _record_edits(draft: Draft, assembled: Assembled) -> None:
     mask = draft.record.get("mask", 0)
     edits = [
-        (entry.seq, entry.cause, entry.chars)
+        edit
         for _, exchange in assembled.shaped
-        for entry in exchange.entries
-        if entry.cause and entry.cause != "blank" and not (entry.cause == "masked" and exchange.last <= mask)
+        for edit in exchange.edits
+        if edit.cause != "blank" and not (edit.cause == "masked" and exchange.last <= mask)
     ]
     if edits:
         draft.record["edits"] = edits

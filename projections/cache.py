@@ -25,6 +25,8 @@ class State(NamedTuple):
     head: Head
     views: dict[str, View]
     cache: "Cache"
+    shared: bool = False
+    """Whether another writer had moved the ticket when it was last read."""
 
     def view(self, conn: Connection, rules: Rules) -> View:
         if (view := self.views.get(rules.label)) is None:
@@ -80,7 +82,7 @@ class Cache:
             views = known.views
         elif known and known.views and (rows := loading.events_between(conn, known.head, head)):
             views = {label: view.advance(rows) for label, view in list(known.views.items())}
-        return State(head, views, self)
+        return State(head, views, self, known is not None and known.head.seq != head.seq)
 
 
 def _bounded(names: dict[str, Any]) -> dict[str, Any]:

@@ -123,7 +123,7 @@ class Commit:
             views = {rules.label: self.view(rules) for rules in held}
         if not try_append(self.conn, before, self.head, self.events, due=self.due, view=row):
             return False
-        cache.put(State(self.head, views, cache))
+        cache.put(State(self.head, views, cache, self.state.shared))
         return True
 
     def _view_to_tend(self, rules: Rules) -> View | None:

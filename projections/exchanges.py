@@ -1,15 +1,26 @@
 """Exchanges: the units that strategies keep or drop, so that no cut can part a call from its results."""
 
-from collections.abc import Iterable, Sequence, Set
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence, Set
+from itertools import chain, groupby
+from operator import attrgetter
+from typing import NamedTuple
 
-from foldlog.projections.entries import Entry
+from foldlog.projections.entries import Cause, Entry
 from foldlog.projections.lines import Line
 from foldlog.projections.shape import Shaper
 from foldlog.projections.tokens import Counter
 from foldlog.store.messages import Call, Message, Reasoning, Result
 
 _NONE: Set[str] = frozenset()
+
+
+class Edit(NamedTuple):
+    """A run of messages that are all withheld, or all changed, for one cause."""
+
+    first: int
+    last: int
+    cause: Cause
+    chars: int | None
 
 
 class Exchange:
@@ -21,7 +32,7 @@ class Exchange:
 
     __slots__ = (
         *("_masked", "answered", "call_ids", "entries", "first", "last", "lines", "marks", "messages"),
-        *("held", "plain", "reasons", "size", "tokens", "unsent"),
+        *("edits", "held", "plain", "reasons", "size", "tokens"),
     )
 
     def __init__(self, entries: Sequence[Entry], counter: Counter | None, taken: Set[str] = _NONE) -> None:
@@ -33,11 +44,12 @@ class Exchange:
         self.plain = lines is not None
         if lines is not None:
             self.call_ids, self.reasons, self.size = _NONE, False, len(lines)
-            self.unsent: Sequence[int] = ()
+            self.edits: Sequence[Edit] = ()
             self.answered = len(lines) > 1
         else:
             shaped = Shaper(counter, taken).shape(entries)
-            lines, self.call_ids, self.unsent = shaped.lines, shaped.call_ids, shaped.unsent
+            lines, self.call_ids = shaped.lines, shaped.call_ids
+            self.edits = [*_edits(entries), *(Edit(seq, seq, "blank", None) for seq in shaped.unsent)]
             self.reasons = any(isinstance(part, Reasoning) for line in lines for part in line.message.parts)
             self.size = sum(entry.role is not None for entry in entries)
             self.answered = any(entry.role == "assistant" for entry in entries)
@@ -66,6 +78,13 @@ class Exchange:
         if self._masked is None:
             self._masked = Exchange([entry.masked(counter) for entry in self.entries], counter)
         return self._masked
+
+
+def _edits(entries: Sequence[Entry]) -> Iterator[Edit]:
+    for (cause, chars), group in groupby(entries, attrgetter("cause", "chars")):
+        if cause:
+            run = list(group)
+            yield Edit(run[0].seq, run[-1].seq, cause, chars)
 
 
 def _plain_lines(entries: Sequence[Entry]) -> list[Line] | None:

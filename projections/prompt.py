@@ -132,10 +132,7 @@ class Prompt:
         for seq in self._unthought:
             yield Omission(seq, seq, "reasoning", "the prompt before it has changed")
         for exchange in filter(None, (parts.request, *parts.exchanges)):
-            yield from (Omission(seq, seq, "blank") for seq in exchange.unsent)
-            yield from (
-                Omission(entry.seq, entry.seq, entry.cause) for entry in exchange.entries if entry.cause
-            )
+            yield from (Omission(edit.first, edit.last, edit.cause) for edit in exchange.edits)
             for line in exchange.lines:
                 for what, where in formats.losses(line.message):
                     yield Omission(line.seq, line.seq, "format", f"{what}, in {' and '.join(where)}")

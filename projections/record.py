@@ -28,8 +28,8 @@ class Record(TypedDict):
     """The provisional digest, as `[seq, start, end]`."""
     recalled: NotRequired[list[tuple[int, int, int, float, int | None]]]
     """`[seq, start, end, score, conversation]`."""
-    edits: NotRequired[list[tuple[int, str, int | None]]]
-    """Messages within the spans that were withheld or changed, as `[seq, cause, chars]`."""
+    edits: NotRequired[list[tuple[int, int, str, int | None]]]
+    """Messages within the spans that were withheld or changed, as `[first, last, cause, chars]`."""
     mask: NotRequired[int]
     """Bulky tool results were masked in the exchanges that end at or before this."""
     gaps: NotRequired[list[tuple[int, int, str]]]

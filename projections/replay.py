@@ -75,7 +75,8 @@ def quote(conn: Connection, head: Head, references: Iterable[Sequence[Any]]) -> 
 
 
 def _span(conn: Connection, head: Head, record: Record, first: int, last: int) -> list[Exchange]:
-    edits = {seq: (cause, chars) for seq, cause, chars in record.get("edits", ())}
+    runs = (run for run in record.get("edits", ()) if first <= run[0] <= last)
+    edits = {seq: (cause, chars) for start, end, cause, chars in runs for seq in range(start, end + 1)}
 
     def entry(row: Row) -> Entry:
         cause = edits.get(row.seq, ("", None))[0]

@@ -17,6 +17,7 @@ from foldlog.projections.view import View
 from foldlog.store import payload, read
 from foldlog.store.chain import Sealed
 from foldlog.store.database import Database
+from foldlog.store.events import may_see
 from foldlog.store.formats import parse
 from foldlog.store.heads import Head
 from foldlog.store.messages import Message
@@ -35,7 +36,7 @@ class Sources:
     cache: dict[str, Any]
     """The client's, for all its tickets. It is dropped on any erasure."""
     pending: Sequence[Sealed] = ()
-    """The events that follow `head`, to be recorded at `now`. All are for the view's audience."""
+    """The events that follow `head`, to be recorded at `now`."""
     now: datetime | None = None
     customer: str | None = None
     """Whom the caller names as the customer, which matters while `head` has none."""
@@ -70,6 +71,7 @@ class Sources:
             Source.of(one.seq, one.kind, one.payload, one.source_at or self.now, one.salt, one.tokens)
             for one in self.pending
             if one.kind == "message" and one.seq <= unsent.through and self.now
+            if may_see(view.rules.audience, one.audience)
         ]
         cache = self.cache.get("recall") or self.cache.setdefault("recall", RecallCache())
         search = Search(self.db, self.conn, cache, self.head, self.customer, pending, view, settings)

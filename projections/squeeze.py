@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from operator import attrgetter
 
 from foldlog.projections.entries import Entry
 from foldlog.projections.exchanges import Exchange
@@ -21,7 +22,7 @@ def squeeze(exchange: Exchange, room: int, counter: Counter) -> Exchange | None:
         return exchange
     entries = list(exchange.entries)
     question = [entries.pop(0)] if entries[0].role == "user" else []
-    older = _rounds(entries)[:-1]
+    entries, older, gone = _within_reach(entries, room, counter)
     steps = 2 * len(older)
 
     def cost(*parts: Sequence[Entry]) -> int:
@@ -47,7 +48,7 @@ def squeeze(exchange: Exchange, room: int, counter: Counter) -> Exchange | None:
             if chars is None:
                 return None
             rest = clipped(rest, chars)
-        return Exchange([*kept, *rest], counter)
+        return Exchange(sorted([*kept, *rest, *gone], key=attrgetter("seq")), counter)
 
     def question_within(tokens: int, rest: Sequence[Entry] = ()) -> list[Entry] | None:
         if not question or cost(question, rest) <= tokens:
@@ -74,14 +75,35 @@ def squeeze(exchange: Exchange, room: int, counter: Counter) -> Exchange | None:
     return None if short is None else fit(short, spoken) or fit(short, nothing)
 
 
-def _rounds(entries: Sequence[Entry]) -> list[set[int]]:
-    """The seqs of each step that the agent took: what it said or called, and the results."""
-    rounds: list[set[int]] = []
-    previous = None
+def _within_reach(
+    entries: list[Entry], room: int, counter: Counter
+) -> tuple[list[Entry], list[set[int]], list[Entry]]:
+    """Set aside the rounds that could not fit even masked, so that the searches don't grow with the turn.
+
+    Gives the entries to search, the seqs of their older rounds, and the rest, dropped. The first dropped
+    entry stays among those searched, since it brings the mark.
+    """
+    older, dropped = _rounds(entries)[:-1], []
+    for start in reversed(range(len(older))):
+        room -= sum(entry.masked(counter).tokens for entry in older[start])
+        if room < 0:
+            dropped = [entry.dropped() for round in older[: start + 1] for entry in round]
+            del older[: start + 1]
+            break
+    gone = {entry.seq for entry in dropped}
+    kept = sorted([*dropped[:1], *(one for one in entries if one.seq not in gone)], key=attrgetter("seq"))
+    return kept, [{entry.seq for entry in round} for round in older], dropped[1:]
+
+
+def _rounds(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """Each step that the agent took: a remark, or its calls and their results."""
+    rounds: list[list[Entry]] = []
+    calling = False
     for entry in entries:
         if entry.role in ("assistant", "tool"):
-            if not rounds or entry.role == "assistant" != previous:
-                rounds.append(set())
-            rounds[-1].add(entry.seq)
-        previous = entry.role or previous
+            if not rounds or (entry.role == "assistant" and not calling):
+                rounds.append([])
+            rounds[-1].append(entry)
+        if entry.role:
+            calling = entry.role == "assistant" and entry.lines[0].message.plain is None
     return rounds

@@ -44,14 +44,17 @@ class Tickets:
         address.check(head)
         return self._state(conn, head)
 
-    def write(self, address: Address, step: Callable[[Commit], T]) -> T:
+    def write(self, address: Address, step: Callable[[Commit], T], *, opens_turn: bool = False) -> T:
         """Run `step` against the ticket until what it adds is stored.
 
         The first attempt trusts the cache, and so costs no read. The second follows a read. Under
         contention the rest hold the ticket's lock, so that every writer gets its turn.
+        A turn reads first if others wrote before the last one, as they then tend to before each.
         """
         with self.db.connect(again=True) as conn:
-            state = self._cache.get(address.name) or self._open(conn, address)
+            state = self._cache.get(address.name)
+            if state is None or (opens_turn and state.shared):
+                state = self._open(conn, address)
             commit = Commit(conn, state, False, state.head)
             # A refusal may rest on a stale cache, or on not having looked up a repeated key.
             with suppress(Conflict, Forbidden, InvalidInput, NotFound):

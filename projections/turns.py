@@ -1,5 +1,6 @@
 """The operations of a turn: append, prompt and preview."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -21,11 +22,12 @@ from foldlog.projections.view import Offer, Tools
 from foldlog.store import formats, payload, read
 from foldlog.store.errors import Conflict, FoldlogError, Forbidden, InvalidInput, StaleReply, Unavailable
 from foldlog.store.events import Audience, Draft, Row
-from foldlog.store.messages import Call, Json, Result
+from foldlog.store.messages import Call, Json, Message, Result
 from foldlog.store.tables import events
 
 # In a shorter prompt, a provider's fixed overhead says more than its tokenizer does.
 _LEAST_SAMPLE = 200
+_STEPS_IN_SIGHT = 200
 # The events that can change a prompt's words. A summary only rewords it.
 _NEWS = ("message", "pin", "document", "retraction", "erasure")
 
@@ -140,7 +142,7 @@ def prompt(
         commit.add([draft], [built.record])
         return built
 
-    outcome = tickets.write(address, step)
+    outcome = tickets.write(address, step, opens_turn=True)
     if isinstance(outcome, FoldlogError):
         raise outcome
     return outcome
@@ -208,7 +210,7 @@ def add_messages(
         )
         for one in batch
     ]
-    if audience is None and usual == "customer" and commit.head.internal:
+    if audience is None and reply_to is None and usual == "customer" and commit.head.internal:
         _hide_internal_results(commit, batch, drafts)
     if origin.key is not None:
         drafts[0].key, drafts[0].through = commit.key(origin.key), seqs[-1]
@@ -217,25 +219,33 @@ def add_messages(
 
 
 def _hide_internal_results(commit: Commit, batch: Sequence[Incoming], drafts: Sequence[Draft]) -> None:
-    """A tool's result takes the audience of its call, or an agent's private look-up would reach the customer."""
+    """A tool's result takes the audience of its call, or an agent's private look-up would reach the customer.
+
+    Ids repeat, so in doubt it is internal: if an internal call with its id is open, or no call is in sight.
+    """
     if not any(one.message.role == "tool" for one in batch):
         return
-    said = read.page(
-        commit.head.id, 0, events.c.kind == "message", events.c.label == "assistant", limit=64, from_end=True
+    steps = (events.c.kind == "message", events.c.label.in_(("assistant", "tool")))
+    rows = read.rows_of(
+        commit.conn, read.page(commit.head.id, 0, *steps, limit=_STEPS_IN_SIGHT, from_end=True)
     )
-    audiences = {
-        part.id: row.audience
-        for row in read.rows_of(commit.conn, said)
-        if row.payload
-        for part in formats.parse(payload.decode(row.payload)).parts
-        if isinstance(part, Call)
-    }
-    for one, draft in zip(batch, drafts, strict=True):
-        for part in one.message.parts:
+    awaited: Counter[tuple[Audience, str]] = Counter()
+
+    def follow(message: Message, audience: Audience) -> None:
+        for part in message.parts:
             if isinstance(part, Call):
-                audiences[part.id] = draft.audience
-            elif isinstance(part, Result) and audiences.get(part.call_id) == "internal":
-                draft.audience = "internal"
+                awaited[audience, part.id] += 1
+            elif isinstance(part, Result) and awaited[audience, part.call_id]:
+                awaited[audience, part.call_id] -= 1
+
+    for row in rows:
+        if row.payload:
+            follow(formats.parse(payload.decode(row.payload)), row.audience)
+    for one, draft in zip(batch, drafts, strict=True):
+        ids = [part.call_id for part in one.message.parts if isinstance(part, Result)]
+        if any(awaited["internal", id] or not awaited["customer", id] for id in ids):
+            draft.audience = "internal"
+        follow(one.message, draft.audience)
 
 
 def _offer_tools(commit: Commit, rules: Rules, tools: list[Json] | None) -> Tools | None:

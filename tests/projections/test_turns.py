@@ -191,6 +191,31 @@ def test_a_copilot_sees_notes_and_all_that_it_does_stays_internal(log):
     assert list(ticket.messages(audience="customer")) == [user("Where is my refund?")]
 
 
+def test_a_result_is_internal_if_it_may_answer_an_internal_call(log):
+    ticket = open_ticket(log, strategy="auto", budget=600)
+    ticket.append(*chat(40))
+    ticket.append(calls("call_0"), audience="internal")
+    ticket.append(calls("call_0"), result("call_0", "SECRET, as the id is shared"))
+    ticket.append(calls("long_ago"), audience="internal")
+    ticket.append(*chat(300), calls("open"), result("open", "Public"), result("long_ago", "SECRET, and late"))
+    assert "Public" in words(ticket.prompt())
+    ticket.append(calls("x"), audience="internal")
+    prompt = ticket.prompt(result("x", "Fraud score: SECRET"), *chat(20), user("What is my fraud score?"))
+    assert "SECRET" not in words(prompt)
+    assert "SECRET" not in str(list(ticket.messages(audience="customer")))
+
+
+def test_a_record_stays_small_however_many_messages_one_turn_withholds(log):
+    ticket = open_ticket(log, strategy="trim", budget=1000)
+    ticket.append(user("Find it."))
+    ticket.append(*chat(500), audience="internal")
+    ticket.append(*(step for n in range(1000) for step in (calls(f"c{n}"), result(f"c{n}", f"page {n}"))))
+    prompt = ticket.prompt()
+    assert [omission.reason for omission in prompt.omitted] == ["internal", "budget"]
+    assert (len(str(prompt.record)) < 300, prompt.tokens > 950) == (True, True)
+    assert ticket.sent(prompt.seq).to_openai() == prompt.to_openai()
+
+
 def test_a_retraction_leaves_prompts_but_not_the_log_or_earlier_records(log, other):
     ticket = open_ticket(log, strategy="trim")
     pinned = ticket.pin("Wrong pin.")

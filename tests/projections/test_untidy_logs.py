@@ -81,6 +81,11 @@ ENDINGS = {
         [user("Why does it fail?"), user("ERROR at line 9\n" * 9000)],
         ["Why does it fail?"],
     ),
+    "log that nearly fits": ([user("Why does it fail?"), user("err " * 275)], ["Why does it fail?"]),
+    "status updates": (
+        [user("Keep me posted."), *(agent(f"Update {n}.") for n in range(900))],
+        ["Update 899."],
+    ),
     "many parts": (
         [user([{"type": "text", "text": f"line {n}"} for n in range(3000)])],
         ["line 0", "line 2999"],
