@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from dataclasses import replace
 from math import ceil
 from operator import attrgetter
 from typing import cast
@@ -29,6 +30,16 @@ _LEAST_QUOTE = 30
 
 def build(ticket: str, view: View, offer: Offer, sources: Sources, seq: int | None = None) -> Prompt:
     """The prompt that follows `view`. `seq` is where its record will stand."""
+    try:
+        return _build(ticket, view, offer, sources, seq)
+    except OverBudget:
+        # Only a reply can correct a margin that usage has raised, and there is no reply without a prompt.
+        if view.margin <= view.rules.counter.margin or view.rules.strategy.sends_everything:
+            raise
+        return _build(ticket, replace(view, usage=()), offer, sources, seq)
+
+
+def _build(ticket: str, view: View, offer: Offer, sources: Sources, seq: int | None) -> Prompt:
     draft = frame(view, offer, sources)
     draft.record["spans"] = []
     context = Context(view, draft.room)

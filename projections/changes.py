@@ -12,7 +12,7 @@ from foldlog.projections.tokens import count_text
 from foldlog.projections.turns import Origin, Stored, key_conflict, same_payload
 from foldlog.store import payload, read
 from foldlog.store.errors import InvalidInput
-from foldlog.store.events import KINDS, RETRACTABLE, Audience, Draft
+from foldlog.store.events import KINDS, RETRACTABLE, Audience, Draft, Row
 from foldlog.store.names import check_name
 from foldlog.store.tables import events
 
@@ -80,13 +80,13 @@ def retract(
     tickets: Tickets, address: Address, first: int, last: int, reason: str | None, origin: Origin
 ) -> Stored:
     draft = _draft(tickets, "retraction", {"reason": reason}, "customer")
-    draft.ref, draft.through = first, last
+    draft.ref, draft.through = max(first, 1), last
     if last < first:
         raise InvalidInput(f"`through` must not be before {first}.", "through")
 
     def aim(commit: Commit) -> None:
         found = read.row_at(commit.conn, commit.head.id, last)
-        aimed = (events.c.conversation == commit.head.id, events.c.seq.between(max(first, 1), last))
+        aimed = (events.c.conversation == commit.head.id, events.c.seq.between(first, last))
         public, messages = commit.conn.execute(
             select(
                 func.bool_or(events.c.audience == "customer"), func.bool_or(events.c.kind == "message")
@@ -95,12 +95,16 @@ def retract(
         if public is None:
             what = f"Event {first} is a {found.kind}" if first == last else "The range holds none"
             raise InvalidInput(f"Only a message, a pin or a document can be retracted. {what}.", "seq")
-        draft.ref = max(first, 1)
         # These two tell which summaries it overtakes.
         draft.audience, draft.label = "customer" if public else "internal", "message" if messages else None
         commit.due = commit.rules().channel
 
     return _add(tickets, address, draft, origin, aim)
+
+
+def _subject(event: Row | Draft) -> tuple[object, ...]:
+    """What a repeat must share with the first, beside its payload. A retraction's audience is its target's."""
+    return (event.kind, event.ref, event.through, None if event.kind == "retraction" else event.audience)
 
 
 def _text(text: object) -> str:
@@ -125,9 +129,7 @@ def _add(
 ) -> Stored:
     def step(commit: Commit) -> Stored:
         if earlier := commit.earlier(origin.key):
-            if (earlier.kind, earlier.ref) != (draft.kind, draft.ref) or not same_payload(
-                earlier, draft.payload
-            ):
+            if _subject(earlier) != _subject(draft) or not same_payload(earlier, draft.payload):
                 raise key_conflict(earlier)
             return Stored(range(earlier.seq, earlier.seq + 1), repeated=True)
         commit.claim(address)

@@ -76,7 +76,7 @@ def append(
 
     def step(commit: Commit) -> Stored:
         if earlier := commit.earlier(origin.key):
-            return _repeated(commit, earlier, batch)
+            return _repeated(commit, earlier, batch, audience)
         commit.claim(address)
         if reply_to is None:
             commit.tend(commit.rules())
@@ -279,8 +279,10 @@ def _offer_instructions(commit: Commit, rules: Rules, system: str | None) -> Ent
 
 def _answered(commit: Commit, reply_to: Prompt | int, need_count: bool) -> tuple[int, str, Audience, int]:
     """The seq, policy, audience and counted tokens of the prompt that a reply answers."""
-    if isinstance(reply_to, Prompt):
+    if isinstance(reply_to, Prompt) and (reply_to.seq or 0) <= commit.head.seq:
         return reply_to.seq or 0, reply_to.rules.label, reply_to.audience, reply_to.record.get("counted", 0)
+    if isinstance(reply_to, Prompt):
+        raise InvalidInput("`reply_to` is a prompt of another store or tenant.", "reply_to")
     for view in () if need_count else list(commit.state.views.values()):
         if view.previous and view.previous.seq == reply_to:
             return reply_to, view.rules.label, view.rules.audience, 0
@@ -305,9 +307,11 @@ def _require_current(commit: Commit, seq: int, audience: Audience) -> None:
         )
 
 
-def _repeated(commit: Commit, first: Row, batch: Sequence[Incoming]) -> Stored:
+def _repeated(
+    commit: Commit, first: Row, batch: Sequence[Incoming], audience: Audience | None = None
+) -> Stored:
     seqs = range(first.seq, (first.through or first.seq) + 1)
-    same = first.kind == "message" and len(seqs) == len(batch)
+    same = first.kind == "message" and len(seqs) == len(batch) and audience in (None, first.audience)
     if same:
         rows = read.rows_at(commit.conn, commit.head.id, seqs)
         same = all(same_payload(rows[seq], one.payload) for seq, one in zip(seqs, batch, strict=True))

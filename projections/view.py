@@ -26,7 +26,8 @@ T = TypeVar("T")
 REMEMBERED = 3
 _OPEN_EXCHANGES = 8
 USAGE_HEADROOM = 1.1
-# Usage also counts what a provider's own tools fetched, which must not shrink the budget to nothing.
+# Usage also counts what a provider's own tools fetched, so a report past this multiple of the margin
+# says nothing of the tokenizer.
 MOST_CORRECTION = 2
 
 
@@ -121,10 +122,11 @@ class View:
         Reported usage raises it at once, but lowers it only halfway: the next message may be denser.
         """
         assumed = self.rules.counter.margin
-        if not self.usage:
+        ratios = self.usage and [ratio for _, ratio in self.usage if ratio <= MOST_CORRECTION * assumed]
+        if not ratios:
             return assumed
-        seen = USAGE_HEADROOM * max(ratio for _, ratio in self.usage)
-        return min(max(seen, (seen + assumed) / 2, 1.0), MOST_CORRECTION * assumed)
+        seen = USAGE_HEADROOM * max(ratios)
+        return max(seen, (seen + assumed) / 2, 1.0)
 
     def remember(self, name: str, key: object, work: Callable[[], T]) -> T:
         """The result of `work`, which is not run again by this view or a later one while `key` is the same."""

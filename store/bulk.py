@@ -40,6 +40,8 @@ class Stored(NamedTuple):
     actor: str | None
     source_at: datetime | None
     payload: str | None
+    seq: int = 0
+    retracted: bool = False
 
 
 def _type(column: Column[Any]) -> str:
@@ -59,8 +61,12 @@ _MESSAGES = _for_each(
     "$1::bigint[]",
     """
     SELECT conversation, key, label, audience, (SELECT name FROM foldlog.parties WHERE id = actor),
-        source_at, CASE WHEN tokens IS NOT NULL THEN payload END
-    FROM foldlog.events WHERE conversation = wanted AND kind = 'message' ORDER BY seq
+        source_at, CASE WHEN tokens IS NOT NULL THEN payload END, seq,
+        EXISTS (
+            SELECT FROM foldlog.events later
+            WHERE later.conversation = wanted AND later.kind = 'retraction' AND e.seq BETWEEN ref AND through
+        )
+    FROM foldlog.events e WHERE conversation = wanted AND kind = 'message' ORDER BY seq
     """,
 )
 _PARTIES = _for_each("$2::text[]", "SELECT name, id FROM foldlog.parties WHERE tenant = $1 AND name = wanted")

@@ -161,7 +161,7 @@ def bounds(
     """Filters for reading a ticket as of a seq or a time, as one audience may see it."""
     where = _as_of(events, until)
     if kinds is not None:
-        named = [kinds] if isinstance(kinds, str) else kinds
+        named = kinds if isinstance(kinds, list | tuple | set | frozenset) else [kinds]
         where.append(events.c.kind.in_([check_name(kind, "kind") for kind in named]))
     if check_audience(audience) == "customer":
         where.append(events.c.audience == "customer")

@@ -261,7 +261,7 @@ def test_tools_and_instructions_are_counted_and_stored_once(log, other):
     assert ticket.preview().to_openai() == bare.to_openai()
 
 
-@pytest.mark.parametrize(("ratio", "margin"), [(2.0, 2.2), (1.0, 1.3), (40, 3.0)])
+@pytest.mark.parametrize(("ratio", "margin"), [(2.0, 2.2), (1.0, 1.3), (40, 1.5)])
 def test_reported_usage_corrects_the_margin_in_every_process(log, other, ratio, margin):
     ticket = open_ticket(log, strategy="trim", model="claude-sonnet-4-5", budget=3000)
     prompt = ticket.prompt(*chat(100), user("So?"))
@@ -269,6 +269,30 @@ def test_reported_usage_corrects_the_margin_in_every_process(log, other, ratio, 
     later = other.conversation("ticket").prompt(user("Sure?"))
     assert later.tokens / later.record["counted"] == pytest.approx(margin, abs=0.01)
     assert later.tokens <= 3000
+
+
+def test_a_raised_margin_never_leaves_a_ticket_without_a_prompt(log):
+    ticket = open_ticket(
+        log, strategy="trim", model="claude-sonnet-4-5", budget=1200, system="A rule. " * 200
+    )
+    prompt = ticket.prompt(user("Search the web."))
+    ticket.append(agent("Done."), reply_to=prompt, usage=int(prompt.record["counted"] * 2.9))
+    assert contents(ticket.prompt(user("And?")))[-1] == "And?"
+
+
+def test_a_key_is_not_repeated_by_another_audience_or_range(log):
+    ticket = log.conversation("t")
+    ticket.append(*chat(1), key="message")
+    ticket.pin("A fact.", key="pin")
+    ticket.retract(1, key="retraction")
+    assert ticket.retract(1, key="retraction").repeated
+    for other in (
+        lambda: ticket.append(*chat(1), key="message", audience="internal"),
+        lambda: ticket.pin("A fact.", key="pin", audience="internal"),
+        lambda: ticket.retract(1, through=2, key="retraction"),
+    ):
+        with pytest.raises(foldlog.Conflict):
+            other()
 
 
 def test_events_carry_actor_and_times_and_can_be_read_as_of_a_moment(log):

@@ -140,6 +140,7 @@ def _describe(report: "Report") -> None:
             "Internal notes": report.internal or None,
             "In the log already": report.known or None,
             "Changed at the desk, kept as stored": report.changed or None,
+            "Of those, hidden there and so retracted": report.retracted or None,
             "Entries with no text": report.skipped or None,
             "Refused": report.refused or None,
         }

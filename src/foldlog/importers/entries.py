@@ -92,6 +92,7 @@ class Report:
     internal: int = 0
     known: int = 0
     changed: int = 0
+    retracted: int = 0
     skipped: int = 0
     refused: int = 0
     notes: list[str] = field(default_factory=list)

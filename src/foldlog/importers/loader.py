@@ -134,6 +134,7 @@ class Loader:
             report.internal += sum(entry.audience == "internal" for entry in found.new)
             report.known += found.known
             report.changed += found.changed
+            report.retracted += len(found.hidden)
             report.skipped += sum(entry.message is None for entry in ticket.entries)
         return overtaken
 

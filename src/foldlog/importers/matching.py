@@ -18,6 +18,7 @@ from foldlog.store.heads import Head
 
 # A spreadsheet drops the seconds when it saves a file again.
 _PRECISION = timedelta(minutes=1)
+_REDACTED = "▇"  # What Zendesk puts in place of redacted text.
 _APART = "If it is another ticket, give it another id, or name its desk with --account."
 
 
@@ -26,6 +27,8 @@ class Difference:
     new: list[Entry] = field(default_factory=list)
     known: int = 0
     changed: int = 0
+    hidden: list[Stored] = field(default_factory=list)
+    """The changed ones that the desk has made private or redacted, which prompts must no longer hold."""
 
 
 def distinct(entries: list[Entry]) -> list[Entry]:
@@ -86,6 +89,8 @@ def compare(
                 found.known += bool(entry.message)
             elif entry.certain or simultaneous or not entry.message:
                 found.changed += 1
+                if twin.seq and not twin.retracted and _hides(entry, twin):
+                    found.hidden.append(twin)
             else:
                 raise Conflict(
                     f"{entry.place}: ticket {head.name!r} holds another message with this id. {_APART}"
@@ -115,6 +120,13 @@ def check_customer(entry: Entry, customer: str | None, head: Head, found: Differ
         raise Conflict(
             f"{entry.place}: ticket {head.name!r} belongs to another customer in the log. {_APART}"
         )
+
+
+def _hides(entry: Entry, stored: Stored) -> bool:
+    if entry.audience == "internal" != stored.audience:
+        return True
+    marks = str(entry.message["content"]).count(_REDACTED) if entry.message else 0
+    return marks > 0 and _REDACTED not in (stored.payload or "")
 
 
 def _same(entry: Entry, stored: Stored, mask: Filter | None) -> bool:

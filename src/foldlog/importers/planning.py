@@ -11,7 +11,7 @@ from foldlog.importers.matching import Difference
 from foldlog.importers.sides import Sides
 from foldlog.importers.staging import scratch
 from foldlog.projections.intake import Filter, incoming
-from foldlog.store import heads
+from foldlog.store import heads, payload
 from foldlog.store.append import hash_key
 from foldlog.store.bulk import Stored
 from foldlog.store.errors import InvalidInput
@@ -66,6 +66,10 @@ class Planner:
             except InvalidInput as error:
                 number = next(n for n, one in enumerate(entries, 1) if one is entry)
                 raise located(error, entry.place + f", message {number}" * ticket.verbatim) from None
+        reason = payload.dump({"reason": "Made private or redacted at the desk"})
+        drafts += (
+            Draft("retraction", reason, one.audience, "message", one.seq, one.seq) for one in found.hidden
+        )
         customer = None if head.customer or head.customer_name else customer
         if customer and not fresh:
             drafts.append(Draft("customer", "{}"))
