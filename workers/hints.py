@@ -13,6 +13,7 @@ from typing import Any
 
 import psycopg
 
+from foldlog.store import forks
 from foldlog.workers import broker
 
 logger = logging.getLogger("foldlog.hints")
@@ -30,6 +31,7 @@ class Hints:
         self._closed = False
         self._reset()
         _instances.add(self)
+        forks.guard()  # Every client has hints, and their thread imports the broker's client.
 
     def _reset(self) -> None:
         self._pending = False
