@@ -15,8 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-# Notes its id in the lock file, which is its standard input, and becomes the daemon.
-_ONCE = """/bin/sh -c 'echo $$ >&0; exec "$@"' sh "$@\""""
+# Notes its id in the lock file, which is its standard input, and becomes the daemon. On a full disk it
+# can't, and then must not start: nobody could stop it.
+_ONCE = """/bin/sh -c 'echo $$ >&0 && exec "$@"' sh "$@\""""
 _AGAIN_IF_KILLED = f"while {_ONCE}; [ $? -eq {128 + signal.SIGKILL} ]; do :; done"
 _LOG_LIMIT = 10 * 2**20
 

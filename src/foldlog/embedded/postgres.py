@@ -21,6 +21,7 @@ ROLE = "foldlog"
 _SOCKET = ".s.PGSQL.5432"
 _LONGEST_SOCKET = 103  # macOS's limit, in bytes; Linux allows 107.
 _RECOVERY_SECONDS = 300
+_WAL_FILE = 16 * 2**20
 _SETTINGS = {
     "listen_addresses": "",
     "port": "5432",
@@ -92,8 +93,11 @@ class Postgres:
         settings = {**self._settings, "unix_socket_directories": f'"{self.sockets}"'}
         options = [f"--{name}={value}" for name, value in settings.items()]
         self.daemon.start([self.programs / "postgres", "-D", self.data, *options], _env(), self._account)
-        if not self._settle():
-            raise Unavailable(f"PostgreSQL did not start: {self.daemon.last_words()} See {self.daemon.log}.")
+        if self._settle():
+            return
+        if shutil.disk_usage(self.data).free < _WAL_FILE:  # The log has no room to say so.
+            raise Unavailable(f"The disk that holds {self.home} is full. Make room, and the store recovers.")
+        raise Unavailable(f"PostgreSQL did not start: {self.daemon.last_words()} See {self.daemon.log}.")
 
     def stop(self) -> bool:
         was_running = self.daemon.stop(signal.SIGINT, signal.SIGQUIT, patience=30)

@@ -1,5 +1,6 @@
 """Restarts the embedded store's processes when they die, and ends them once nobody needs them."""
 
+import logging
 import math
 import os
 import signal
@@ -42,7 +43,7 @@ class Supervisor:
                         return
                     self._restart_the_dead()
             except (OSError, FoldlogError) as error:
-                print(error, file=sys.stderr)
+                logging.warning("%s", error)  # Unlike `print`, it survives a full disk.
             time.sleep(min(0.5, self._idle_seconds / 2))
         self._abandon()
 
