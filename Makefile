@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: help setup demo test lint format bench clean
+.PHONY: help setup demo test drill lint format bench clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1	/p' Makefile | expand -t 14
@@ -16,6 +16,9 @@ demo: $(READY) ## Play a billing ticket through every strategy, on a real Postgr
 
 test: $(READY) ## Run the tests; ARGS goes to pytest
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+drill: $(READY) ## Drive 100,000 appends through crashes, and check the store; ARGS goes to the drill
+	$(BIN)/python -m tests.faults.drill $(ARGS)
 
 lint: $(READY) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import psycopg
@@ -15,6 +16,7 @@ import pytest
 import foldlog
 from foldlog.workers import broker
 from foldlog.workers.status import failures, status
+from tests.server import running
 from tests.waiting import eventually
 
 PRIVATE = "My locker code is plum-4471."
@@ -88,6 +90,8 @@ def test_a_killed_workers_fold_is_finished_once_however_often_the_task_is_delive
     first_call.wait()
     heir = start_worker(database_url, CELERY_BROKER_URL="the-application-has-its-own://")
     doomed.kill()
+    doomed.wait()
+    execute(database_url, "UPDATE foldlog.jobs SET leased_until = now()")  # As it would be in six seconds.
     second_call.wait()
     wait_for_broker(heir)
     execute(database_url, "SELECT foldlog_pgmq.wake() FROM generate_series(1, 5)")
@@ -225,6 +229,37 @@ server_reset_query_always = 1
     with serving(pgbouncer, "--quiet", config, user=postgres.data.stat().st_uid):
         eventually(lambda: psycopg.pq.PGconn.ping(url.encode()) == psycopg.pq.Ping.OK)
         yield url
+
+
+def test_two_servers_behind_the_pooler_serve_the_same_tickets_at_once(pooled_url):
+    with running.serving(pooled_url) as one, running.serving(pooled_url) as other:
+        token = one.key()
+        clients = one.client_with(token), other.client_with(token)
+
+        def post(server, path, key, role, **body):
+            body["messages"] = [{"role": role, "content": key}]
+            answer = clients[server % 2].post(
+                f"/v1/tickets/{path}", json=body, headers={"Idempotency-Key": key}
+            )
+            return answer.raise_for_status().json()
+
+        def turn(n):
+            """One server builds the prompt, and the other takes the reply. The first then hears it again."""
+            seq = post(n, f"t{n % 3}/prompts", f"question {n}", "user")["seq"]
+            reply = f"t{n % 3}/messages", f"answer {n}", "assistant"
+            return [post(server, *reply, reply_to=seq)["repeated"] for server in (n + 1, n)]
+
+        with ThreadPoolExecutor(6) as pool:
+            assert list(pool.map(turn, range(24))) == [[False, True]] * 24
+        log = one.service.log
+        assert [log.conversation(f"t{n}").info().messages for n in range(3)] == [16] * 3
+        assert log.verify().ok
+
+        log.set_policy("default", {"strategy": "trim", "system": "Be brief."})
+        for server in range(2):
+            assert (
+                post(server, "t0/prompts", f"last {server}", "user")["messages"][0]["content"] == "Be brief."
+            )
 
 
 def test_client_and_worker_keep_no_state_on_a_pooled_connection(pooled_url, model_server, start_worker):
