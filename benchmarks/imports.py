@@ -17,7 +17,7 @@ import psycopg
 
 import foldlog
 from benchmarks.bench import Bench
-from benchmarks.report import Target, figure, table
+from benchmarks.report import Target, figure, rate_or_share, table
 from benchmarks.timing import Cost, apart
 from foldlog.importers import import_file
 from foldlog.projections.tokens import count_text
@@ -119,9 +119,4 @@ def run(bench: Bench) -> Iterator[Target]:
         ),
     )
     rate, bare = (large / costs[name, large].seconds for name in ("JSON Lines", BARE))
-    yield Target(
-        "Import of JSON Lines",
-        f"{rate:,.0f} a second, {rate / bare:.2f} of COPY",
-        f"{TARGET_RATE:,} a second, or {TARGET_RATIO:.2f} of COPY",
-        rate >= min(TARGET_RATE, TARGET_RATIO * bare),
-    )
+    yield rate_or_share("Import of JSON Lines", rate, bare, TARGET_RATE, TARGET_RATIO)

@@ -1,20 +1,18 @@
 """How often the messages that answer a question reach the prompt, word for word.
 
-    python -m benchmarks.recall [DATA_FOLDER] [--no-semantic]
-
-The support-desk set is always measured, and LoCoMo if a folder that holds `locomo.jsonl` is given.
+The support-desk set is always measured, and LoCoMo if the data folder holds `locomo.jsonl`.
 """
 
-import argparse
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
+from importlib.util import find_spec
 from statistics import mean
 from typing import Any
 
 import foldlog
+from benchmarks.bench import Bench
 from benchmarks.recall_sets import Conversation, locomo, support_desk
-from foldlog.demo import scratch_store
+from benchmarks.report import Target, paragraph, table
 
 BUDGETS = (1000, 2000, 4000)
 POLICIES: dict[str, dict[str, Any]] = {
@@ -52,27 +50,26 @@ def report(log: foldlog.Log, title: str, conversations: Sequence[Conversation], 
     probes = [probe for conversation in conversations for probe in conversation.probes]
     kinds = sorted({probe.kind for probe in probes})
     columns = [*(f"{budget:,}" for budget in BUDGETS), *(f"{kind} at {BUDGETS[1]:,}" for kind in kinds)]
-    print(f"\n{title}: {len(conversations)} conversations, {len(probes)} probes\n")
-    print(f"| Policy | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
+    rows = []
     for name, policy in POLICIES.items():
         if semantic or "embedder" not in policy:
             shares = [measure(log, conversations, policy | {"budget": budget}) for budget in BUDGETS]
             cells = [*(share["all"] for share in shares), *(shares[1][kind] for kind in kinds)]
-            print(f"| {name} | {' | '.join(f'{cell:.1%}' for cell in cells)} |", flush=True)
+            rows.append([name, *(f"{cell:.1%}" for cell in cells)])
             if failures := log.failures():
                 raise SystemExit(f"The workers' part failed, so these figures are void: {failures[0]}")
+    table(f"{title}: {len(conversations)} conversations, {len(probes)} probes.", ["Policy", *columns], rows)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", nargs="?", type=Path, help="a folder that holds locomo.jsonl")
-    parser.add_argument("--no-semantic", dest="semantic", action="store_false", help="skip the local model")
-    arguments = parser.parse_args()
-    with scratch_store() as url, foldlog.connect(url) as log:
-        report(log, "Support desk (model-labelled)", list(support_desk()), arguments.semantic)
-        if arguments.data:
-            report(log, "LoCoMo", list(locomo(arguments.data / "locomo.jsonl")), arguments.semantic)
-
-
-if __name__ == "__main__":
-    main()
+def run(bench: Bench) -> list[Target]:
+    if not (semantic := not bench.quick and find_spec("fastembed") is not None):
+        paragraph(
+            "Semantic recall was not measured: it needs the extra `semantic`, and a run without `--quick`."
+        )
+    sets = {"Support desk (model-labelled)": list(support_desk())}
+    if bench.data:
+        sets["LoCoMo"] = list(locomo(bench.data / "locomo.jsonl"))
+    with bench.store() as url, foldlog.connect(url) as log:
+        for title, conversations in sets.items():
+            report(log, title, bench.pick(conversations, conversations[:1]), semantic)
+    return []

@@ -1,22 +1,19 @@
 """What recall adds to a turn: `auto` as a multiple of `trim`, on long tickets, with a live worker.
 
-    python -m benchmarks.recall_speed [DATA_FOLDER]
-
-The messages and questions are LoCoMo's if a folder that holds `locomo.jsonl` is given, else the support-desk
+The messages and questions are LoCoMo's if the data folder holds `locomo.jsonl`, else the support-desk
 set's. Every turn asks another question, and the two strategies take turns, so both meet the same noise.
 """
 
-import argparse
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
-from pathlib import Path
 from statistics import mean, median
 
 import foldlog
+from benchmarks.bench import Bench, live_worker
 from benchmarks.recall_sets import locomo, support_desk
-from foldlog.demo import scratch_store
+from benchmarks.report import Target, at_most, figure, table
 
 BUDGET, TURNS = 4000, 300
 TARGETS = {2000: 3, 20_000: 6}
@@ -30,7 +27,9 @@ def turn(ticket: foldlog.Ticket, question: str, answer: str) -> float:
     return (time.perf_counter() - start) * 1000
 
 
-def measure(log: foldlog.Log, size: int, texts: Sequence[str], questions: Sequence[str]) -> None:
+def measure(
+    log: foldlog.Log, size: int, texts: Sequence[str], questions: Sequence[str], turns: int
+) -> dict[str, list[float]]:
     tickets = {name: log.conversation(f"{name}-{size}", channel=name) for name in STRATEGIES}
     history = [
         {"role": ("user", "assistant")[number % 2], "content": f"{text} ({number})"}
@@ -41,32 +40,34 @@ def measure(log: foldlog.Log, size: int, texts: Sequence[str], questions: Sequen
     log.catch_up()
     times: dict[str, list[float]] = {name: [] for name in STRATEGIES}
     chance = random.Random(size)
-    for _ in range(TURNS):
+    for _ in range(turns):
         question, answer = chance.choice(questions), chance.choice(texts)
         for name, ticket in tickets.items():
             times[name].append(turn(ticket, question, answer))
-    trim, auto = (times[name][1:] for name in STRATEGIES)
-    print(
-        f"| {size:,} | {median(trim):.2f} | {median(auto):.2f} | {median(auto) / median(trim):.1f}× "
-        f"| {mean(auto) / mean(trim):.1f}× | {TARGETS[size]}× | {times['auto'][0]:.0f} |"
-    )
+    return times
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", nargs="?", type=Path, help="a folder that holds locomo.jsonl")
-    data = parser.parse_args().data
-    conversations = list(locomo(data / "locomo.jsonl") if data else support_desk())
+def run(bench: Bench) -> Iterator[Target]:
+    conversations = list(locomo(bench.data / "locomo.jsonl") if bench.data else support_desk())
     texts = [message["content"] for one in conversations for message in one.messages]
     questions = [probe.asked[-1]["content"] for one in conversations for probe in one.probes]
-    with scratch_store() as url, foldlog.connect(url) as log:
+    rows = []
+    with bench.store() as url, live_worker(url), foldlog.connect(url) as log:
         for name in STRATEGIES:
             log.set_policy(name, {"strategy": name, "budget": BUDGET})
-        print("| Messages | trim, ms | auto, ms | Medians | Means | Target | First auto turn, ms |")
-        print("|---|---|---|---|---|---|---|")
-        for size in TARGETS:
-            measure(log, size, texts, questions)
-
-
-if __name__ == "__main__":
-    main()
+        for size in bench.pick(list(TARGETS), [min(TARGETS)]):
+            times = measure(log, size, texts, questions, bench.pick(TURNS, 10))
+            trim, auto = (times[name][1:] for name in STRATEGIES)
+            figures = median(trim), median(auto), mean(trim), mean(auto), times["auto"][0]
+            rows.append([f"{size:,}", *map(figure, figures)])
+            ratio = median(auto) / median(trim)
+            yield at_most(f"`auto` at {size:,} messages: time against `trim`'s", ratio, TARGETS[size])
+    header = [
+        "Messages",
+        "`trim`, median",
+        "`auto`, median",
+        "`trim`, mean",
+        "`auto`, mean",
+        "First `auto` turn",
+    ]
+    table("A turn in milliseconds.", header, rows, words=0)

@@ -20,6 +20,16 @@ def at_least(measure: str, value: float, limit: float, form: str = "{:.2f}×") -
     return Target(measure, form.format(value), f"at least {form.format(limit)}", value >= limit)
 
 
+def rate_or_share(measure: str, rate: float, copy: float, least_rate: int, least_share: float) -> Target:
+    """Met by a rate, or on a slow machine by a share of a bare COPY's."""
+    return Target(
+        measure,
+        f"{rate:,.0f} a second, {rate / copy:.2f} of COPY",
+        f"{least_rate:,} a second, or {least_share:.2f} of COPY",
+        rate >= min(least_rate, least_share * copy),
+    )
+
+
 def figure(value: float) -> str:
     """About three digits."""
     return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"

@@ -4,6 +4,7 @@ Each policy is set to send about 4,000 tokens. As at a desk, the worker folds wh
 finished a ticket's fold by that ticket's next turn.
 """
 
+import random
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from statistics import mean
@@ -54,11 +55,14 @@ async def measure(bench: Bench, size: int) -> Iterator[Target]:
             await lane.warm()
         settle(list(lanes.values()))
         before = {name: summaries(log, lane) for name, lane in lanes.items()}
-        for _ in range(turns):
+        everyone = [(lane, ticket) for lane in lanes.values() for ticket in lane.lengths]
+        for number in range(turns):
             await_workers(log)
-            for row in zip(*(lane.lengths for lane in lanes.values()), strict=True):
-                for lane, ticket in zip(lanes.values(), row, strict=True):
-                    await lane.measure(ticket)
+            random.Random(number).shuffle(
+                everyone
+            )  # So that none always follows a turn that wakes the worker.
+            for lane, ticket in everyone:
+                await lane.measure(ticket)
         await_workers(log)
         rows = []
         for name, lane in lanes.items():

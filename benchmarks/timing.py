@@ -1,6 +1,7 @@
 """Taking times and peak memory."""
 
 import multiprocessing
+import random
 import resource
 import sys
 import time
@@ -10,6 +11,9 @@ from statistics import median
 from typing import NamedTuple
 
 from foldlog.projections.tokens import count_text
+
+# Imported on first use. Timed with the task, they would make a small input look slow, and so a large one linear.
+PRELOADED = ["foldlog.client.connecting", "foldlog.importers", "foldlog.workers.refresh", "genai_prices.data"]
 
 
 class Cost(NamedTuple):
@@ -25,15 +29,20 @@ def timed(task: Callable[[], object]) -> float:
 
 
 def medians(rounds: int, *tasks: Callable[[], object]) -> list[float]:
-    """Seconds for each task, taken in turn so that a busy machine slows them alike."""
-    taken = [[timed(task) for task in tasks] for _ in range(rounds)]
-    return [median(one) for one in zip(*taken, strict=True)]
+    """Seconds for each task. They take turns, in a changing order, so that a busy machine slows them alike."""
+    dice, taken = random.Random(0), [list[float]() for _ in tasks]
+    for _ in range(rounds):
+        for number in dice.sample(range(len(tasks)), len(tasks)):
+            taken[number].append(timed(tasks[number]))
+    return list(map(median, taken))
 
 
 def apart(task: Callable[[], object]) -> Cost:
     """Run a task in a process of its own, once that has read the vocabulary."""
     # A spawned process would start with this one's peak memory as its own.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(PRELOADED)
+    with ProcessPoolExecutor(1, context) as process:
         return process.submit(_cost, task).result()
 
 
