@@ -2,8 +2,15 @@ from contextlib import ExitStack
 
 import pytest
 
+from foldlog.server.chatwoot import route
 from tests.cli.conftest import cli  # noqa: F401
 from tests.server.running import serving
+
+
+@pytest.fixture(autouse=True)
+def patient_receiver(monkeypatch):
+    """Or a busy machine would turn a delivery's answer into 429."""
+    monkeypatch.setattr(route, "ANSWER_SECONDS", 60)
 
 
 @pytest.fixture

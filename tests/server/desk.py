@@ -21,8 +21,8 @@ _AGENT = {"id": 3, "name": "agent-3", "type": "user"}
 
 
 class Desk:
-    def __init__(self, server, channels=None, log=None):
-        self.path = receivers.put(log or server.service.log, "desk", SECRET, channels).path
+    def __init__(self, server, channels=None):
+        self.path = receivers.put(server.service.log, "desk", SECRET, channels).path
         self.http = server.client_with()
         self.sent, self.refusals = [], 0
         self._ids = itertools.count(100)

@@ -94,6 +94,16 @@ def test_what_is_no_message_is_ignored_or_refused_and_stores_nothing(desk, log):
     assert list(log.tickets()) == []
 
 
+def test_odd_text_is_kept_and_no_odd_field_gets_a_500(desk, ticket):
+    desk.say("nul \0 lone \ud800")
+    desk.say("From an agent with an odd name", "outgoing", sender={"id": 4, "name": "tab\tbed"})
+    desk.say("With the time as Chatwoot's manual spells it", created_at="2020-03-03 13:05:57 UTC")
+    assert said(ticket)[0] == "nul \0 lone \ud800"
+    for field in desk.message("Hi"):
+        for value in (None, "a\0\ud800", 10**30, [{}], {"id": "\0", "deleted": True}):
+            assert desk.post(desk.message("Hi") | {field: value}).status_code in (200, 422), (field, value)
+
+
 def test_a_late_message_is_stored_where_it_arrives_with_its_own_time(desk, ticket):
     early = desk.message("First", age=60)
     desk.say("Second")

@@ -1,14 +1,9 @@
 """Every route, under every key that must get nothing from it."""
 
-
 import pytest
-from sqlalchemy import make_url, text
 
-import foldlog
-from foldlog.server import keys
 from foldlog.server.keys import SCOPES
 from tests.server.calls import CALLS, HELLO, NOTE, OPEN, PUBLIC, Tenant, user
-from tests.server.desk import Desk
 from tests.server.running import serving
 from tests.standins.model import ModelServer
 
@@ -129,10 +124,11 @@ def test_a_repeated_key_does_not_tell_whether_a_guess_at_a_note_is_right(desk, o
 
 
 def test_only_an_admin_makes_a_preview_call_a_model(desk):
-    desk.log.conversation("t").append(*[user(f"Filler number {number}. " * 9) for number in range(60)])
+    exchange = [user("Some filler. " * 9), {"role": "assistant", "content": "More filler."}]
+    desk.log.conversation("t").append(*exchange * 30)
     reader = desk.client("read", "write", "audit", "internal")
     with ModelServer() as model:
-        remote = {"model": "gpt-4o-mini", "base_url": model.url}
+        remote = {"model": "gpt-4o-mini", "base_url": model.url, "timeout": 60}
         named = {"summarizer": remote, "embedder": remote, "rewrite": remote, "counter": "plug-in"}
         question = {"messages": [user("And what about that one?")]}
         for key, value in named.items():
@@ -157,19 +153,3 @@ def test_audit_reads_are_entered_in_the_journal_without_what_was_sought(desk):
     ]
     assert all(entry.actor.startswith("test (key ") for entry in entries)
     assert not any(text in str([entry.data for entry in entries]) for text in ("ORD-77", "c-1"))
-
-
-def test_the_server_runs_under_the_least_privileged_role(start_server, log, database_url):
-    url = make_url(database_url)
-    role = f"service_{url.database}"
-    with log.db.connect() as conn:
-        conn.execute(text(f"CREATE ROLE {role} LOGIN"))
-    log.grant(role)
-    server = start_server(url.set(username=role).render_as_string())
-    api = server.client_with(keys.create(log, "app", SCOPES)[1])
-    assert api.post("/v1/tickets/t/prompts", json=HELLO | {"ticket": {"customer": "c"}}).is_success
-    assert api.post("/v1/search", json={"text": "hello"}).json()["items"] and api.get("/metrics").is_success
-    assert api.post("/v1/erasures", json={"customer": "c"}).status_code == 403
-    with pytest.raises(foldlog.Forbidden):
-        server.key()
-    assert Desk(server, log=log).say("Hello")

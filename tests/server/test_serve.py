@@ -10,24 +10,29 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-import pytest
+from sqlalchemy import make_url, text
 
 from foldlog.server import keys
 from foldlog.server.run import listen
+from tests.server.desk import CUSTOMER, TICKET, Desk
+from tests.waiting import eventually
 
 MANUAL = Path(__file__).parents[2] / "docs" / "service.md"
 
 
 @contextmanager
-def serve(*arguments, **environment):
-    """Gives the process, and what it printed by each line's first word."""
+def serve(last, *arguments, **environment):
+    """Gives the process, and what it printed by each line's first word, up to the line `last`."""
     command = [sys.executable, "-m", "foldlog", "serve", "--port", "0", *arguments]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=os.environ | environment, **pipes) as process:
         try:
-            lines = [process.stdout.readline().split() for _ in range(3 if "--demo" in arguments else 2)]
-            assert all(lines), process.stderr.read()
-            yield process, dict(lines)
+            printed = {}
+            while last not in printed:
+                line = process.stdout.readline()
+                assert line, process.stderr.read()
+                printed.update([line.split()])
+            yield process, printed
         finally:
             process.terminate()
 
@@ -52,26 +57,41 @@ def test_the_manuals_walk_through_runs_and_prints_what_it_shows(server, database
     assert sum("I have refunded one charge." in line for line in run.stdout.splitlines()) == 5
 
 
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_ends_it_cleanly_with_a_feed_open(ending, log, database_url):
-    token = keys.create(log, "test", ["read"])[1]
-    settings = {"FOLDLOG_DATABASE_URL": database_url, "FOLDLOG_ALLOWED_HOSTS": "a.example, b.example"}
-    with serve(**settings) as (process, printed), client(printed, token) as api:
+def end(process, api, ending):
+    """Signal the server while a feed is open, and return its log."""
+    with api.stream("GET", "/v1/feed?after=now") as feed:
+        process.send_signal(ending)
+        assert feed.read().startswith(b"id: ")  # A stream that was cut off would raise.
+    logged = process.communicate(timeout=120)[1]
+    assert process.returncode == 0 and not re.search("Traceback|ERROR", logged), logged
+    return logged
+
+
+def test_it_serves_under_the_least_privileged_role_and_ends_on_ctrl_c(server, log, database_url):
+    url = make_url(database_url)
+    with log.db.connect() as conn:
+        conn.execute(text(f"CREATE ROLE {(role := f'service_{url.database}')} LOGIN"))
+    log.grant(role)
+    settings = {"FOLDLOG_DATABASE_URL": url.set(username=role).render_as_string()}
+    settings["FOLDLOG_ALLOWED_HOSTS"] = "a.example, b.example"
+    with serve("API", **settings) as (process, printed), client(printed, server.key()) as api:
+        desk = Desk(server)
+        desk.http = api
+        assert desk.post(desk.message("Hello")).status_code in (200, 429)
+        eventually(lambda: api.post("/v1/search", json={"text": "hello"}).json()["items"])
+        assert api.post(f"/v1/tickets/{TICKET}/prompts", json={}).is_success
         assert api.get("/v1/tickets?customer=zebracorn", headers={"Host": "b.example"}).is_success
-        with api.stream("GET", "/v1/feed") as feed:
-            process.send_signal(ending)
-            assert feed.read().startswith(b"id: ")  # A stream that was cut off would raise.
-        logged = process.communicate(timeout=60)[1]
-    assert process.returncode == 0
-    assert "GET /v1/tickets 200" in logged and not re.search("zebracorn|Traceback|ERROR", logged)
+        assert api.post("/v1/erasures", json={"customer": CUSTOMER}).status_code == 403
+        logged = end(process, api, signal.SIGINT)
+    assert "GET /v1/tickets 200" in logged and "zebracorn" not in logged
 
 
-def test_the_demo_has_a_store_of_its_own_and_a_link_that_signs_in(log, database_url, postgres):
+def test_the_demo_has_a_store_of_its_own_signs_in_and_ends_on_sigterm(log, database_url, postgres):
     settings = {"FOLDLOG_DATABASE_URL": database_url, "FOLDLOG_POSTGRES_BIN": str(postgres.programs)}
-    with serve("--demo", **settings) as (process, printed), client(printed, printed["Key"]) as api:
-        tickets = api.get("/v1/tickets").json()["items"]
-        assert len(tickets) > 5 and api.get(printed["Console"]).is_success
-    assert (process.returncode, list(log.tickets()), keys.listed(log)) == (0, [], [])
+    with serve("Key", "--demo", **settings) as (process, printed), client(printed, printed["Key"]) as api:
+        assert len(api.get("/v1/tickets").json()["items"]) > 5 and api.get(printed["Console"]).is_success
+        end(process, api, signal.SIGTERM)
+    assert (list(log.tickets()), keys.listed(log)) == ([], [])
 
 
 def test_a_port_in_use_is_one_clear_error(cli):

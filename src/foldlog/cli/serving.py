@@ -38,6 +38,7 @@ def serve(
     import logging
 
     from foldlog.client.connecting import connect
+    from foldlog.projections.tokens import count_text
     from foldlog.server.app import create_app
     from foldlog.server.console import sign_in_link
     from foldlog.server.run import Server, listen, url_of
@@ -60,6 +61,7 @@ def serve(
         server = Server(
             create_app(log, hosts=[host, *names.replace(",", " ").split()], rate=rate_limit or RATE)
         )
+        count_text("The first request should not wait for the tokenizer.")
         url = url_of(listener)
         output.line("Console  ", sign_in_link(log, url))
         output.line("API      ", f"{url}/docs")

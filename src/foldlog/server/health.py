@@ -1,13 +1,13 @@
 """Probes and metrics."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from foldlog.server.routing import Caller, keyed_router, needs
+from foldlog.server.routing import Caller, keyed_router, needs, open_router
 from foldlog.server.service import service_of
 from foldlog.store import schema
 
-probes = APIRouter(tags=["Health"])
+probes = open_router("Health")
 router = keyed_router("Health", prefix="")
 
 

@@ -64,6 +64,11 @@ def keyed_router(tag: str, prefix: str = "/v1") -> APIRouter:
     return APIRouter(prefix=prefix, tags=[tag], route_class=KeyedRoute)
 
 
+def open_router(tag: str) -> APIRouter:
+    """For the few routes that take no key."""
+    return APIRouter(tags=[tag])
+
+
 def needs(*scopes: str) -> dict[str, Any]:
     """Keywords for a route's decorator."""
     return {"openapi_extra": {"security": [{SCHEME: list(scopes)}]}}

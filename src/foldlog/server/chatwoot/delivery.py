@@ -15,6 +15,7 @@ from foldlog.store import formats
 from foldlog.store.errors import Conflict, InvalidInput
 from foldlog.store.events import Event
 from foldlog.store.messages import Json
+from foldlog.store.names import check_name
 
 Outcome = Literal["stored", "duplicate", "echo", "edited", "deleted", "erased", "ignored"]
 
@@ -31,6 +32,8 @@ def deliver(log: Log, receiver: Receiver, data: Any, sent_at: int) -> Outcome:
         raise InvalidInput("A delivery is a JSON object. Check what sends it.", "body")
     if data.get("event") not in ("message_created", "message_updated"):
         return "ignored"
+    if isinstance(time := data.get("created_at"), str):
+        data = data | {"created_at": time.replace(" UTC", "Z")}  # As Chatwoot's manual spells it.
     delivery = _Delivery(log, receiver, data, sent_at)
     for _ in range(_ATTEMPTS):
         with suppress(Conflict):
@@ -89,9 +92,11 @@ class _Delivery:
         return "edited" if self._append(edited, trail.next_key) else "duplicate"
 
     def _append(self, message: Json, key: str) -> bool:
-        entry = self._entry
+        entry, actor = self._entry, None
+        with suppress(InvalidInput):  # An odd name must not cost the message, whose `source` still has it.
+            actor = check_name(entry.actor, "author")
         stored = self._ticket.append(
-            message, key=key, audience=entry.audience, actor=entry.actor, source_at=entry.at
+            message, key=key, audience=entry.audience, actor=actor, source_at=entry.at
         )
         return not stored.repeated
 

@@ -5,13 +5,14 @@ import hmac
 import time
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Request
+from fastapi import Header, Request
 from pydantic import BaseModel
 
 from foldlog.server import bodies
 from foldlog.server.chatwoot import receivers
 from foldlog.server.chatwoot.delivery import Outcome, deliver
 from foldlog.server.problems import Problem, logger
+from foldlog.server.routing import open_router
 from foldlog.server.service import Service, address_of, service_of
 from foldlog.store.errors import Unavailable
 
@@ -19,7 +20,7 @@ MOST_AGE_SECONDS = 300
 ANSWER_SECONDS = 3.0
 """Chatwoot waits for five."""
 
-router = APIRouter(tags=["Webhooks"])
+router = open_router("Webhooks")
 
 
 class Received(BaseModel):
