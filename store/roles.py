@@ -9,7 +9,10 @@ from foldlog.store.errors import Forbidden, InvalidInput, NotFound
 Level = Literal["reports", "application", "operator"]
 
 _REPORTS = ("report_tickets", "report_events", "report_messages", "report_prompts", "report_summaries")
-_DISPOSABLE = "views jobs folds pieces workers pauses refusals recall_segments recall_vectors search_entries search_progress"
+_DISPOSABLE = (
+    *("views", "jobs", "folds", "pieces", "workers", "pauses", "refusals"),
+    *("recall_segments", "recall_vectors", "search_entries", "search_progress"),
+)
 _HEAD = "seq, hash, updated_at, active_hour, channel, customer, messages, tokens, reset, internal, position"
 
 _GRANTS: dict[Level, list[str]] = {
@@ -19,7 +22,7 @@ _GRANTS: dict[Level, list[str]] = {
         "INSERT ON foldlog.events, foldlog.policies, foldlog.parties",
         f"INSERT, UPDATE ({_HEAD}) ON foldlog.conversations",
         "INSERT, UPDATE ON foldlog.tenants",
-        *(f"INSERT, UPDATE, DELETE ON foldlog.{table}" for table in _DISPOSABLE.split()),
+        *(f"INSERT, UPDATE, DELETE ON foldlog.{table}" for table in _DISPOSABLE),
     ],
     "operator": [
         "UPDATE (payload, salt, tokens) ON foldlog.events",

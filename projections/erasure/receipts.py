@@ -51,7 +51,7 @@ class Receipt(Part):
     actor: str | None = None
     reason: str | None = None
     dry_run: bool = False
-    tickets: list[TicketErasure] = []
+    tickets: list[TicketErasure]
     customer: Id | None = None
     parties: list[Id] = []
     reasons: list[Change] = []

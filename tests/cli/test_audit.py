@@ -65,6 +65,8 @@ def test_an_export_is_restored_and_receipts_are_applied_to_it(cli, ticket, new_d
         there = ["--database-url", url]
         assert cli("import", archive, *there).code == 0
         assert "Applied 1 of 1" in cli("reapply", receipts, "--yes", *there).out
+        receipts.write_text("")
+        assert "holds no receipts" in cli("reapply", receipts, *there).err
         events = [json.loads(line) for line in cli("follow", *there).out.splitlines()]
         assert "████████" in events[0]["data"]["content"]
         assert cli("follow", "--after", events[-1]["cursor"], *there).out == ""

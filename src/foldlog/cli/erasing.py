@@ -146,4 +146,7 @@ def _read(path: Path, encoding: str | None) -> list[Any]:
     from foldlog.importers.jsonstream import records
 
     with open_text(path, encoding) as file:
-        return [record.data for record in records(file, str(path))]
+        found = [record.data for record in records(file, str(path))]
+    if not found:  # A copy that failed must not pass for a store with nothing to erase.
+        raise InvalidInput(f"{path} holds no receipts. Give what `foldlog receipts --json` printed.")
+    return found

@@ -73,7 +73,9 @@ def _header(records: Iterator[tuple[int, int, dict[str, Any]]], name: str, tenan
     if not archive.recognises(header):
         raise InvalidInput(f"{name} is not an archive. Only `foldlog export` with no filter writes one.")
     if header["foldlog_export"] != archive.VERSION:
-        raise InvalidInput(f"{name} was written by a later release. Upgrade foldlog.")
+        raise InvalidInput(
+            f"{name} is not of archive version {archive.VERSION}. If a later release wrote it, upgrade."
+        )
     if header.get("tenant") != tenant:
         raise InvalidInput(
             f"{name} is of the tenant {header.get('tenant')!r}, which its hashes cover. Restore it as that tenant.",
