@@ -90,6 +90,21 @@ def test_a_closed_feed_frees_its_seat(server, api):
     eventually(lambda: api.get("/v1/feed", params={"wait": False}).is_success, 10)
 
 
+def test_an_open_feed_outlasts_an_outage(api, log, monkeypatch):
+    failures = []
+
+    def fail(_):
+        failures.append(foldlog.Unavailable("The database went away."))
+        raise failures[-1]
+
+    with api.stream("GET", "/v1/feed") as response:
+        with monkeypatch.context() as patch:
+            patch.setattr(foldlog.Log, "feed_cursor", fail)
+            eventually(lambda: len(failures) > 1)
+            log.conversation("a").append(user("Meanwhile"))
+        assert next(contents(events(response))) == "Meanwhile"
+
+
 def test_revoking_a_key_ends_its_feeds(server, log, monkeypatch):
     monkeypatch.setattr(keys, "TRUSTED_SECONDS", 0)
     token = server.key("read")
