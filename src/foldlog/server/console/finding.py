@@ -42,7 +42,7 @@ def tickets(visit: Visit) -> Response:
         with visit.attempt():
             found, following = _page(log.tickets(after=visit.get("after"), **narrowed))
     openings = queries.openings(log, [info.id for info in found])
-    channels = sorted({one.channel for one in (*visit.access.policies(), *found)})
+    channels = sorted({one.channel for one in visit.access.policies()} | {info.channel for info in found})
     return visit.show("tickets", tickets=found, following=following, openings=openings, channels=channels)
 
 

@@ -62,6 +62,10 @@ class Field:
         """The key whose own model this field belongs to."""
         return self.path[0] if self.path[1:] else None
 
+    @property
+    def is_long(self) -> bool:
+        return self.kind == "long"
+
     def stored(self, policy: Mapping[str, Any]) -> Any:
         value: Any = policy
         for name in self.path:
@@ -81,7 +85,7 @@ class Field:
         if self.kind not in ("text", "long"):
             with suppress(ValueError, RecursionError):
                 return json.loads(text)
-        return text if self.kind == "long" else text.strip()
+        return text if self.is_long else text.strip()
 
 
 def common_fields() -> list[Field]:

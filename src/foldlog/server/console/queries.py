@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, exists, func, select
 
@@ -14,6 +14,7 @@ from foldlog.store.tables import conversations, events, jobs
 
 STRETCH = 60
 SAMPLES = 120
+_OFFER_EVENTS = 1000
 # A ticket's opening is sought among its first events, and not in a pasted file.
 _OPENING_EVENTS, _OPENING_BYTES = 20, 64 * 1024
 
@@ -66,6 +67,23 @@ def stretch(
         return (
             Stretch(found, any_at(seq < found[0].seq), any_at(seq > found[-1].seq)) if found else Stretch([])
         )
+
+
+def last_offer(log: Log, name: str, audience: Audience) -> dict[str, Any]:
+    """The `tools` and `instructions` of the newest prompt for an audience. No policy holds them."""
+    is_prompt = (events.c.kind == "prompt", events.c.audience == audience, events.c.payload.is_not(None))
+    offer = {}
+    with log.db.connect() as conn:
+        head = heads.get(conn, log.tenant, name)
+        newest = read.page(head.id, head.seq - _OFFER_EVENTS, *is_prompt, limit=1, from_end=True)
+        for prompt in read.rows_of(conn, newest):
+            record = payload.decode(prompt.payload or "")
+            seqs = [record.get("tools", 0), *record.get("opening", ())]
+            for row in read.rows_at(conn, head.id, seqs).values():
+                if row.payload and row.kind in ("tools", "instructions"):
+                    data = payload.decode(row.payload)
+                    offer[row.kind] = data if row.kind == "tools" else parse(data).text
+    return offer
 
 
 def retractions(log: Log, name: str) -> list[tuple[int, int]]:

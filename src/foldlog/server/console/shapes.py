@@ -24,9 +24,8 @@ class Chart(NamedTuple):
     stored: str
     sent: str
     latest: float | None
-    top: int
     last: Sample
-    peak: int | None
+    last_sent: int | None
 
 
 def zones(prompt: Prompt, budget: int) -> list[Span]:
@@ -42,26 +41,33 @@ def zones(prompt: Prompt, budget: int) -> list[Span]:
 
 def fates(prompt: Prompt, last_seq: int) -> Iterator[Span]:
     """What the prompt took from each stretch of the log. Later spans lie over earlier ones."""
-    record = prompt.record
-    runs = {
-        "summarised": [(one.first, one.last) for one in prompt.omitted if one.reason == "summarised"]
-        + [(seq, seq) for seq, *_ in record.get("extracts", ())],
-        "recalled": [(one.seq, one.seq) for one in prompt.recalled if one.conversation is None],
-        "sent": [(first, last) for first, last in record["spans"]]
-        + [(seq, seq) for seq, _ in filter(None, (record.get("request"), *record.get("notes", ())))],
-    }
-    for fate, found in runs.items():
-        for first, last in found[:_MOST_MARKS]:
-            width = max(100 * (last - first + 1) / last_seq, _THINNEST)
-            yield Span(fate, min(100 * (first - 1) / last_seq, 100 - width), width)
+    record, end = prompt.record, min(prompt.seq or last_seq, last_seq)
+    apart = filter(None, (record.get("request"), *record.get("notes", ())))
+    stretches = [(first, last, "sent") for first, last in record["spans"]]
+    for first, last, reason in record.get("gaps", ()):
+        stretches.append((first, last, "summarised" if reason in ("summarised", "condensed") else "left-out"))
+    marks = [(seq, "summarised") for seq, *_ in record.get("extracts", ())]
+    marks += [(one.seq, "recalled") for one in prompt.recalled if one.conversation is None]
+    marks += [(seq, "sent") for seq in (*record.get("opening", ()), *(seq for seq, _ in apart))]
+
+    def span(fate: str, first: int, last: int) -> Span:
+        width = max(100 * (last - first + 1) / last_seq, _THINNEST)
+        return Span(fate, min(100 * (first - 1) / last_seq, 100 - width), width)
+
+    reached = 0
+    for first, last, fate in sorted(stretches)[-_MOST_MARKS:]:
+        # Between two stretches lie only events that are no messages, so each runs on under the next.
+        if first <= end:
+            yield span(fate, first, end if last > reached else last)
+        reached = max(reached, last)
+    yield from (span(fate, seq, seq) for seq, fate in marks[-_MOST_MARKS:] if seq <= end)
 
 
 def chart(samples: list[Sample], last_seq: int, prompt: Prompt | None) -> Chart | None:
     if not samples or not samples[-1].stored:
         return None
     sent = [(one.seq, one.sent) for one in samples if one.sent is not None]
-    peak = max((tokens for _, tokens in sent), default=None)
-    top = max(samples[-1].stored, peak or 0, prompt.tokens if prompt else 0)
+    top = max(samples[-1].stored, *(tokens for _, tokens in sent), prompt.tokens if prompt else 0)
 
     def line(points: list[tuple[int, int]]) -> str:
         return " ".join(
@@ -71,4 +77,4 @@ def chart(samples: list[Sample], last_seq: int, prompt: Prompt | None) -> Chart 
     stored = line([(0, 0), *((one.seq, one.stored) for one in samples), (last_seq, samples[-1].stored)])
     latest = 100 - 100 * prompt.tokens / top if prompt else None
     # The first point stands twice, which makes a lone prompt a dot.
-    return Chart(stored, line(sent[:1] + sent), latest, top, samples[-1], peak)
+    return Chart(stored, line(sent[:1] + sent), latest, samples[-1], sent[-1][1] if sent else None)

@@ -91,12 +91,14 @@ def _event(visit: Visit) -> Event:
 
 def _preview(visit: Visit, handle: Ticket) -> Prompt:
     changes = {"strategy": visit.get("strategy"), "budget": visit.number("budget")}
-    question = visit.get("question")
-    return visit.access.preview(
+    access, question, channel = visit.access, visit.get("question"), visit.get("channel")
+    audience = access.policy(channel or handle.info().channel).policy.get("audience", "customer")
+    return access.preview(
         handle,
         *([{"role": "user", "content": question}] if question else []),
-        channel=visit.get("channel"),
+        channel=channel,
         changes={key: value for key, value in changes.items() if value is not None},
+        **queries.last_offer(access.log, handle.id, audience),
     )
 
 

@@ -64,8 +64,8 @@ async function update(form, names, submitter) {
   const request = new AbortController();
   underWay.get(names)?.abort();
   underWay.set(names, request);
-  const waiting = [...ids.map(byId), submitter].filter(Boolean);
-  waiting.forEach((part) => part.setAttribute("aria-busy", "true"));
+  const waiting = ids.map(byId);
+  [...waiting, submitter].forEach((part) => part?.setAttribute("aria-busy", "true"));
   try {
     const page = await load(address, { signal: request.signal, ...(posts && { method: "POST", body: fields }) });
     // Anything else, such as the sign-in, is a page to go to.
@@ -75,6 +75,7 @@ async function update(form, names, submitter) {
   } catch {
     if (!request.signal.aborted) byId("offline").hidden = false;
   } finally {
+    submitter?.removeAttribute("aria-busy");
     if (!request.signal.aborted) waiting.forEach((part) => part.removeAttribute("aria-busy"));
   }
 }
@@ -104,6 +105,7 @@ document.addEventListener("input", ({ target }) => {
     root.dataset[setting] = target.value;
     localStorage.setItem(setting, target.value);
   }
+  if (target.name?.startsWith("policy.")) byId("stale")?.removeAttribute("hidden");
   const live = target.closest("[data-live]");
   if (!live) return;
   clearTimeout(typing);

@@ -1,0 +1,124 @@
+"""What a ticket's page holds, however much is stored."""
+
+import pytest
+
+from foldlog.server.console import queries, transcript
+from foldlog.server.console.rendering import url
+from foldlog.server.console.transcript import Block, excerpt
+from tests.server.console.desks import read
+from tests.talk import agent, chat, user
+
+
+def fates(page):
+    return {
+        int(row.get("id")[1:]): row.xpath("string(.//*[@class='fate'])") for row in page.find_class("event")
+    }
+
+
+def link(page, key):
+    return next(iter(page.xpath(f"//a[@data-key='{key}']/@href")), None)
+
+
+def test_each_message_is_marked_with_what_the_next_prompt_does_with_it(desk):
+    desk.log.set_policy("default", {"budget": 700})
+    ticket = desk.talk("t", 2)
+    detail = ticket.append(user("Leave it with the florist next door, please."), agent("I will.")).seqs[0]
+    note = ticket.append(agent("A difficult one."), audience="internal").seq
+    wrong = ticket.append(agent("Meant for someone else.")).seq
+    ticket.retract(wrong)
+    last = desk.talk("t", 20).info().seq
+    desk.log.catch_up()
+    marks = fates(read(desk.browse().get(url("ticket", id="t", after=0, question="Which florist?"))))
+    assert (marks[1], marks[detail], marks[last]) == ("Sent", "Recalled", "Sent")
+    assert (marks[note], marks[wrong]) == ("Left out: internal", "Left out: retracted")
+    assert "Summarised" in marks.values()
+    assert ticket.info().messages == 48
+
+
+def test_the_preview_carries_the_last_prompts_tools_and_instructions(desk):
+    tools = [{"type": "function", "function": {"name": "track", "parameters": {"type": "object"}}}]
+    sent = desk.log.conversation("t").prompt(user("Hello"), tools=tools, instructions="Speak Dutch.")
+    client = desk.browse()
+    shown = client.get(url("ticket/json", id="t")).json()
+    assert (shown["messages"], shown["tools"], shown["tokens"]) == (
+        sent.to_openai(),
+        sent.tools(),
+        sent.tokens,
+    )
+    zones = read(client.get(url("ticket", id="t"))).xpath("//*[@aria-label='Tokens by zone']//b/text()")
+    assert sum(map(int, zones)) == sent.tokens
+
+
+@pytest.mark.parametrize(("start", "key"), [({}, "["), ({"after": 0}, "]")])
+def test_paging_in_either_direction_shows_each_message_once(desk, start, key):
+    desk.log.conversation("t").append(*chat(70))
+    client, address, seen = desk.browse(), url("ticket", id="t", **start), []
+    while address:
+        page = read(client.get(address))
+        seen += fates(page)
+        address = link(page, key)
+    assert sorted(seen) == list(range(1, 141))
+
+
+def test_a_page_is_as_small_at_20000_messages_as_at_400(desk):
+    desk.log.set_policy("default", {"strategy": "trim", "budget": 2000})
+    desk.log.conversation("short").append(*chat(200))
+    desk.log.conversation("long").append(*chat(10_000))
+    client = desk.browse()
+    short, long = (client.get(url("ticket", id=id)) for id in ("short", "long"))
+    assert len(long.content) < 1.2 * len(short.content)
+    assert max(fates(read(long))) == 20_000 and "10,000 turns" in long.text
+    whole = client.get(url("ticket", id="long", strategy="full", budget=5_000_000, at=9000))
+    assert len(whole.content) < 1.2 * len(short.content)
+    assert fates(read(whole))[9000] == "Sent" and "19,920 more messages" in whole.text
+
+
+def test_the_chart_has_the_stored_and_the_sent_tokens_of_its_audience(desk):
+    ticket = desk.talk("t", 3)
+    stored, sent = ticket.info().tokens, [event.data["tokens"] for event in ticket.history(kinds=["prompt"])]
+    ticket.append(agent("A long private remark."), audience="internal")
+    samples = queries.growth(desk.log, "t", "customer")
+    assert (samples[-1].turns, samples[-1].stored) == (3, stored)
+    assert [sample.sent for sample in samples if sample.sent] == sent
+    assert queries.growth(desk.log, "t", "internal")[-1].stored > stored
+
+
+def test_a_16_mib_message_is_clipped_with_a_link_to_the_rest(desk):
+    text = "a line of a log\t" * (15 * 65_536 - 16) + "the very end"
+    desk.log.set_policy("default", {"strategy": "trim", "budget": 2000})
+    desk.log.conversation("t").append(user(text))
+    client = desk.browse()
+    page = client.get(url("ticket", id="t"))
+    assert len(page.content) < 50_000
+    (rest,) = read(page).xpath("//*[@id='log']//*[@class='rest']/a")
+    assert rest.text == f"Read the other {len(text) - transcript.IN_LOG:,} characters"
+    end = read(client.get(f"{rest.get('href')}&part={len(text) // transcript.ALONE + 1}"))
+    assert end.find_class("said")[0].text.endswith("the very end") and not link(end, "]")
+    assert client.get(url("event/json", id="t", seq=1)).json()["data"]["content"] == text
+
+
+@pytest.mark.parametrize("size", [1, 7, 100, 101, 250, 10_000])
+def test_the_parts_of_a_message_add_up_to_all_of_it(size):
+    blocks = [
+        Block("text", letter * length) for letter, length in zip("abcde", (5, 0, 300, 100, 1), strict=True)
+    ]
+    shown, start = "", 0
+    while True:
+        part = excerpt(blocks, start, size)
+        shown, start = shown + "".join(block.text for block in part.blocks), start + size
+        if not part.rest:
+            break
+    assert shown == "".join(block.text for block in blocks)
+    assert len(excerpt([Block("text", "")] * 100_000, 0, size).blocks) <= size // 100 + 1
+
+
+def test_tickets_and_matches_are_paged(desk):
+    for number in range(55):
+        desk.log.conversation(f"t{number}", channel="chat").append(user("A parcel."))
+    desk.log.conversation("elsewhere").append(user("A parcel."))
+    client = desk.browse()
+    for address in (url("tickets", channel="chat"), url("search", q="parcel", channel="chat")):
+        first = read(client.get(address))
+        second = read(client.get(link(first, "]")))
+        names = [name for page in (first, second) for name in page.xpath("//a[@data-open]//text()")]
+        assert names == [f"t{number}" for number in reversed(range(55))] and not link(second, "]")
