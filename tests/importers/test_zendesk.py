@@ -166,14 +166,15 @@ def test_a_later_export_adds_only_what_is_new_and_counts_edits(desk):
     assert desk.said("zendesk:north:1") == [("user", "yes"), ("assistant", "Sure?"), ("user", "yes")]
 
 
-def test_what_the_desk_has_since_hidden_leaves_the_prompts_once(desk, log):
+def test_what_the_desk_has_since_hidden_leaves_the_prompts_once(desk):
     desk.load(ticket(comment(1, 10, "Card 4242"), comment(2, 20, "A fraud?"), comment(3, 10, "Well?")))
     later = ticket(
         comment(1, 10, "Card ▇▇▇▇"), comment(2, 20, "A fraud?", public=False), comment(3, 10, "Well?")
     )
     assert [desk.load(later).retracted for _ in range(2)] == [2, 0]
-    assert log.conversation("zendesk:north:1").preview().to_openai() == [{"role": "user", "content": "Well?"}]
-    assert log.verify().ok
+    prompt = desk.log.conversation("zendesk:north:1").preview()
+    assert prompt.to_openai() == [{"role": "user", "content": "Well?"}]
+    assert desk.log.verify().ok
 
 
 def test_a_misshapen_record_names_its_line_and_field(desk):
