@@ -7,6 +7,7 @@ import argparse
 import inspect
 import os
 import platform
+import signal
 import sys
 import time
 from importlib import import_module
@@ -96,6 +97,7 @@ def main() -> None:
     for name in set(os.environ) - {"FOLDLOG_POSTGRES_BIN"}:
         if name.startswith(FOREIGN_SETTINGS):
             del os.environ[name]
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # Unwind, or the server would stay.
     with private_server() as server:
         [(version, fsync)] = sql(
             server.url(), "SELECT current_setting('server_version'), current_setting('fsync')"

@@ -1,33 +1,29 @@
-"""What HTTP adds to a turn: `python -m benchmarks.service`.
+"""What HTTP adds to a turn.
 
 The target: over loopback, a turn takes at most twice the sum of an in-process turn and two empty FastAPI
 requests. The three are interleaved, both servers are processes of their own, and the key is an
 application's usual one, with the scopes read and write.
 """
 
-import argparse
-import http.client
-import json
 import multiprocessing
 import socket
 import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
 
 import foldlog
-from foldlog.demo import scratch_store
-from foldlog.server import keys
+from benchmarks.api import Api, served
+from benchmarks.bench import Bench
+from benchmarks.report import Target, at_most, figure, table
 from foldlog.server.run import listen, url_of
 
 TARGET = 2.0
 TURNS_A_TICKET = 40
 POLICY = {"budget": 4000, "system": "You are a shop's support agent. Be brief."}
-Post = Callable[[str, dict[str, Any]], Any]
 
 
 def said(role: str, number: int) -> dict[str, str]:
@@ -37,20 +33,7 @@ def said(role: str, number: int) -> dict[str, str]:
     return {"role": role, "content": f"About order {4400 + number}: {words}."}
 
 
-def serve_foldlog(listener: socket.socket, url: str) -> None:
-    import logging
-
-    from foldlog.server.app import create_app
-    from foldlog.server.run import Server
-
-    # As `foldlog serve` does, it writes a line for each request.
-    logging.basicConfig(filename="/dev/null", format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("foldlog.server").setLevel(logging.INFO)
-    with foldlog.connect(url) as log:
-        Server(create_app(log)).run([listener])
-
-
-def serve_nothing(listener: socket.socket, url: str) -> None:
+def serve_nothing(listener: socket.socket) -> None:
     app = FastAPI()
 
     @app.post("/")
@@ -61,23 +44,14 @@ def serve_nothing(listener: socket.socket, url: str) -> None:
 
 
 @contextmanager
-def serving(main: Callable[[socket.socket, str], None], url: str, token: str) -> Iterator[Post]:
-    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+def empty_server() -> Iterator[Api]:
     with listen("127.0.0.1", 0) as listener:
-        process = multiprocessing.get_context("spawn").Process(target=main, args=(listener, url))
+        process = multiprocessing.get_context("spawn").Process(target=serve_nothing, args=(listener,))
         process.start()
-        address = url_of(listener).removeprefix("http://")
-
-    def post(path: str, body: dict[str, Any]) -> Any:
-        connection.request("POST", path, json.dumps(body).encode(), headers)
-        response = connection.getresponse()
-        if response.status >= 300:
-            raise RuntimeError(response.read().decode())
-        return json.load(response)
-
+        address = url_of(listener)
     try:
-        with closing(http.client.HTTPConnection(address)) as connection:
-            yield post
+        with closing(Api(address)) as api:
+            yield api
     finally:
         process.terminate()
         process.join()
@@ -87,7 +61,6 @@ def measure(url: str, turns: int) -> dict[str, float]:
     """The median milliseconds of each."""
     with foldlog.connect(url) as log:
         log.set_policy("default", POLICY)
-        _, token = keys.create(log, "benchmark", ["read", "write"])
 
         def in_process(number: int) -> None:
             ticket = log.conversation(f"local-{number // TURNS_A_TICKET}")
@@ -97,15 +70,14 @@ def measure(url: str, turns: int) -> dict[str, float]:
 
         def through_http(number: int) -> None:
             ticket = f"/v1/tickets/remote-{number // TURNS_A_TICKET}"
-            prompt = api(f"{ticket}/prompts", {"messages": [said("user", number)]})
-            api(f"{ticket}/messages", {"messages": [said("assistant", number)], "reply_to": prompt["seq"]})
+            prompt = api.post(f"{ticket}/prompts", messages=[said("user", number)])
+            api.post(f"{ticket}/messages", messages=[said("assistant", number)], reply_to=prompt["seq"])
 
         def two_empty_requests(number: int) -> None:
-            nothing("/", {})
-            nothing("/", {})
+            nothing.post("/")
+            nothing.post("/")
 
-        with serving(serve_foldlog, url, token) as api, serving(serve_nothing, url, token) as nothing:
-            api("/v1/tickets/first/prompts", {"messages": [said("user", 0)]})
+        with served(url, ["read", "write"]) as api, empty_server() as nothing:
             times: dict[Callable[[int], None], list[float]] = {
                 step: [] for step in (in_process, through_http, two_empty_requests)
             }
@@ -118,17 +90,16 @@ def measure(url: str, turns: int) -> dict[str, float]:
     return {step.__name__: statistics.median(taken[TURNS_A_TICKET:]) * 1000 for step, taken in times.items()}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, default=1000)
-    turns = parser.parse_args().turns
-    with scratch_store() as url:
-        medians = measure(url, turns)
-    for name, median in medians.items():
-        print(f"{name.replace('_', ' '):20} {median:6.2f} ms")
-    ratio = medians["through_http"] / (medians["in_process"] + medians["two_empty_requests"])
-    print(f"{'ratio':20} {ratio:6.2f}    target {TARGET}: {'met' if ratio <= TARGET else 'MISSED'}")
-
-
-if __name__ == "__main__":
-    main()
+def run(bench: Bench) -> list[Target]:
+    with bench.store() as url:
+        medians = measure(url, bench.pick(1000, TURNS_A_TICKET))
+    inside, outside, empty = medians.values()
+    names = "A turn in process", "A turn through HTTP", "Two empty requests"
+    table("Over loopback.", ["", "Median, ms"], zip(names, map(figure, medians.values()), strict=True))
+    return [
+        at_most(
+            "A turn through HTTP, against one in process and two empty requests",
+            outside / (inside + empty),
+            TARGET,
+        )
+    ]
