@@ -64,7 +64,7 @@ def assemble(parts: Parts) -> Assembled:
     for exchange in parts.exchanges:
         if not exchange.plain:
             if not taken.isdisjoint(exchange.call_ids):
-                exchange = Exchange(exchange.entries, None, taken)
+                exchange = Exchange(exchange.entries, None, taken, exchange.most_calls)
             taken |= exchange.call_ids
             shaped.append((len(messages), exchange))
         messages += exchange.messages

@@ -109,6 +109,8 @@ def _fill(draft: Draft, selection: Selection, sources: Sources) -> None:
     if (fitted := squeeze(turn, draft.room, view.rules.counter)) is None:
         raise draft.too_small()
     draft.room -= fitted.tokens
+    if fitted.most_calls is not None:
+        draft.record["most_calls"] = fitted.most_calls
     draft.parts.exchanges = sent = [*kept, *asked, fitted]
     _record_spans(draft, selection, sent)
     if selection.recall and fitted.lines and draft.room > _LEAST_QUOTE:
@@ -257,7 +259,7 @@ def _record_edits(draft: Draft, assembled: Assembled) -> None:
         edit
         for _, exchange in assembled.shaped
         for edit in exchange.edits
-        if edit.cause != "blank" and not (edit.cause == "masked" and exchange.last <= mask)
+        if edit.cause not in ("blank", "thinned") and not (edit.cause == "masked" and exchange.last <= mask)
     ]
     if edits:
         draft.record["edits"] = edits
@@ -269,7 +271,15 @@ def _unchanged_since(draft: Draft, assembled: Assembled) -> int:
         unbroken = view.foreign < previous.seq and assembled.digest(previous.lines) == previous.digest
         return previous.since if unbroken else view.seq + 1
     # No prompt is on record, as after an import: only a history sent just as it stands is safe.
-    altered = view.foreign or record.keys() & {"gaps", "edits", "mask", "notes", "summary", "recalled"}
+    altered = view.foreign or record.keys() & {
+        "gaps",
+        "edits",
+        "mask",
+        "notes",
+        "summary",
+        "recalled",
+        "most_calls",
+    }
     return view.seq + 1 if altered else 0
 
 

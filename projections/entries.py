@@ -11,7 +11,7 @@ from foldlog.store.events import Row
 from foldlog.store.formats import parse
 from foldlog.store.messages import Message, say
 
-Cause = Literal["internal", "retracted", "budget", "shortened", "masked", "blank"]
+Cause = Literal["internal", "retracted", "budget", "shortened", "masked", "thinned", "blank"]
 ERASED = "[erased]"
 _OVERHEAD = 1000
 

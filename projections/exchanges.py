@@ -32,11 +32,18 @@ class Exchange:
 
     __slots__ = (
         *("_masked", "answered", "call_ids", "entries", "first", "last", "lines", "marks", "messages"),
-        *("edits", "held", "plain", "reasons", "size", "tokens"),
+        *("edits", "held", "most_calls", "plain", "reasons", "size", "tokens"),
     )
 
-    def __init__(self, entries: Sequence[Entry], counter: Counter | None, taken: Set[str] = _NONE) -> None:
+    def __init__(
+        self,
+        entries: Sequence[Entry],
+        counter: Counter | None,
+        taken: Set[str] = _NONE,
+        most_calls: int | None = None,
+    ) -> None:
         self.entries = entries
+        self.most_calls = most_calls
         self.first = entries[0].seq
         self.last = entries[-1].seq
         self._masked: Exchange | None = None
@@ -47,9 +54,11 @@ class Exchange:
             self.edits: Sequence[Edit] = ()
             self.answered = len(lines) > 1
         else:
-            shaped = Shaper(counter, taken).shape(entries)
+            shaped = Shaper(counter, taken, most_calls).shape(entries)
             lines, self.call_ids = shaped.lines, shaped.call_ids
             self.edits = [*_edits(entries), *(Edit(seq, seq, "blank", None) for seq in shaped.unsent)]
+            if shaped.thinned:
+                self.edits = [*self.edits, Edit(min(shaped.thinned), max(shaped.thinned), "thinned", None)]
             self.reasons = any(isinstance(part, Reasoning) for line in lines for part in line.message.parts)
             self.size = sum(entry.role is not None for entry in entries)
             self.answered = any(entry.role == "assistant" for entry in entries)

@@ -16,7 +16,7 @@ from foldlog.store.messages import Format, Json
 
 Fate = Literal["sent", "recalled", "summarised", "left out"]
 # A message with one of these reasons is still sent, in part.
-_PARTIAL = ("shortened", "masked", "format", "reasoning")
+_PARTIAL = ("shortened", "masked", "thinned", "format", "reasoning")
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,6 +30,8 @@ class Record(TypedDict):
     """`[seq, start, end, score, conversation]`."""
     edits: NotRequired[list[tuple[int, int, str, int | None]]]
     """Messages within the spans that were withheld or changed, as `[first, last, cause, chars]`."""
+    most_calls: NotRequired[int]
+    """Each round of the newest exchange kept this many of its calls."""
     mask: NotRequired[int]
     """Bulky tool results were masked in the exchanges that end at or before this."""
     gaps: NotRequired[list[tuple[int, int, str]]]

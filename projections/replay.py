@@ -61,6 +61,9 @@ def replay(conn: Connection, head: Head, row: Row) -> Prompt:
     parts.exchanges = [
         one for first, last in record["spans"] for one in _span(conn, head, record, first, last)
     ]
+    if "most_calls" in record:
+        *older, turn = parts.exchanges
+        parts.exchanges = [*older, Exchange(turn.entries, None, most_calls=record["most_calls"])]
     if "recalled" in record:
         parts.recalled = quote(conn, head, record["recalled"])
         parts.question = recall_line(parts.exchanges[-1].lines[0], parts.recalled, None)

@@ -7,6 +7,7 @@ result; call ids are valid and unique; and the run opens on a user message.
 import re
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 from foldlog.projections.entries import Entry
 from foldlog.projections.lines import Line, make_line
@@ -16,6 +17,7 @@ from foldlog.store.messages import Call, Message, Part, Reasoning, Result, Text,
 
 OPENING = say("user", "[The conversation opens.]")
 STEPS_LEFT_OUT = say("user", "[Some steps of this turn are left out here.]")
+CALLS_LEFT_OUT = say("user", "[More calls were made at once; their results don't fit here.]")
 NO_RESULT = Text("[No result was recorded.]")
 STRAY_RESULT = Text("[Result of an earlier tool call]")
 _VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -23,10 +25,15 @@ _VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
 @dataclass(slots=True)
 class Shaper:
-    """`taken` holds the call ids that the prompt has used before this run."""
+    """`taken` holds the call ids that the prompt has used before this run.
+
+    A round keeps its first `most_calls` calls; `thinned` gets the seqs of the messages that lose the others.
+    """
 
     counter: Counter | None
     taken: Set[str] = frozenset()
+    most_calls: int | None = None
+    thinned: set[int] = field(default_factory=set)
     lines: list[Line] = field(default_factory=list)
     call_ids: set[str] = field(default_factory=set)
     unsent: list[int] = field(default_factory=list)
@@ -75,6 +82,8 @@ class Shaper:
         elif all(isinstance(part, Reasoning) for part in parts):
             self.unsent += [line.seq for line in said]
         else:
+            if self.most_calls is not None and self._calls > self.most_calls:
+                parts = self._thin(parts, self.most_calls)
             named = [self._name(part, said[0].seq) for part in parts]
             joined = Message("assistant", tuple(named), said[0].message.name)
             self.lines.append(said[0] if joined == said[0].message else self._derive(joined, *said))
@@ -82,6 +91,13 @@ class Shaper:
             self.lines += [self._answer(call, self._results.get(place)) for place, call in enumerate(calls)]
         self.lines += self._later
         self._said, self._waiting, self._calls, self._results, self._later = [], {}, 0, {}, []
+
+    def _thin(self, parts: list[Part], most: int) -> list[Part]:
+        self.thinned.update(line.seq for line in self._said)
+        self.thinned.update(line.seq for place, line in self._results.items() if place >= most)
+        self._later.insert(0, make_line(CALLS_LEFT_OUT, b"", self.counter))
+        place = count()
+        return [part for part in parts if not isinstance(part, Call) or next(place) < most]
 
     def _name(self, part: Part, seq: int) -> Part:
         """A new id depends on the call's place in the log alone, so it is the same in every prompt."""

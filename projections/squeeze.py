@@ -11,10 +11,11 @@ from foldlog.projections.tokens import Counter
 
 # A result cut shorter than this says nothing.
 _LEAST_CHARS = 60
+_LEAST_CALL = 10
 
 
 def squeeze(exchange: Exchange, room: int, counter: Counter) -> Exchange | None:
-    """Mask older results, drop older tool rounds, shorten the newest, and then the question.
+    """Mask older results, drop older tool rounds, shorten and thin the newest, and then the question.
 
     None if even a few words of the question don't fit.
     """
@@ -25,8 +26,8 @@ def squeeze(exchange: Exchange, room: int, counter: Counter) -> Exchange | None:
     entries, older, gone = _within_reach(entries, room, counter)
     steps = 2 * len(older)
 
-    def cost(*parts: Sequence[Entry]) -> int:
-        return Exchange([entry for part in parts for entry in part], counter).tokens
+    def cost(*parts: Sequence[Entry], calls: int | None = None) -> int:
+        return Exchange([entry for part in parts for entry in part], counter, most_calls=calls).tokens
 
     def thinned(step: int) -> list[Entry]:
         masked, dropped = set().union(*older[:step]), set().union(*older[: max(step - len(older), 0)])
@@ -42,13 +43,15 @@ def squeeze(exchange: Exchange, room: int, counter: Counter) -> Exchange | None:
     def clipped(part: Sequence[Entry], chars: int) -> list[Entry]:
         return [entry if entry.cause else entry.shortened(chars, counter) for entry in part]
 
-    def fit(kept: Sequence[Entry], rest: Sequence[Entry]) -> Exchange | None:
-        if cost(kept, rest) > room:
-            chars = most_chars(room, lambda chars: cost(kept, clipped(rest, chars)), _LEAST_CHARS)
+    def fit(kept: Sequence[Entry], rest: Sequence[Entry], calls: int | None = None) -> Exchange | None:
+        if cost(kept, rest, calls=calls) > room:
+            chars = most_chars(
+                room, lambda chars: cost(kept, clipped(rest, chars), calls=calls), _LEAST_CHARS
+            )
             if chars is None:
                 return None
             rest = clipped(rest, chars)
-        return Exchange(sorted([*kept, *rest, *gone], key=attrgetter("seq")), counter)
+        return Exchange(sorted([*kept, *rest, *gone], key=attrgetter("seq")), counter, most_calls=calls)
 
     def question_within(tokens: int, rest: Sequence[Entry] = ()) -> list[Entry] | None:
         if not question or cost(question, rest) <= tokens:
@@ -63,6 +66,11 @@ def squeeze(exchange: Exchange, room: int, counter: Counter) -> Exchange | None:
     options = [thinned(step), thinned(steps)]
     for rest in options:
         if fitted := fit(question, rest):
+            return fitted
+    # With none of its results, a model would make the same calls again, for ever.
+    calls = min(len(exchange.call_ids), room // _LEAST_CALL)
+    while calls := calls // 2:
+        if fitted := fit(question, options[-1], calls):
             return fitted
     for rest in options:
         share = max(room // 2, room - cost(question, rest) + sum(entry.tokens for entry in question))

@@ -64,7 +64,7 @@ ENDINGS = {
         ["<|endoftext|>"],
     ),
     "forty rounds": ([user("Find the double charge."), *ROUNDS], ["Find the double charge.", "page 39"]),
-    "forty at once": ([user("Check them all."), *PARALLEL], ["Check them all."]),
+    "forty at once": ([user("Check them all."), *PARALLEL], ["Check them all.", "row row"]),
     "huge result": (
         [user("Why declined?"), calls("a"), result("a", "code 51\n" * 20_000)],
         ["Why declined?", "code 51"],
