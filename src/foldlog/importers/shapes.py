@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from foldlog.importers.bodies import present
 from foldlog.importers.entries import whole
@@ -18,8 +18,13 @@ def _in_utc(moment: datetime) -> datetime:
         raise ValueError("the time is out of range") from None
 
 
+def _iso(time: object) -> object:
+    """Rails, and so Chatwoot's manual, writes `2020-03-03 13:05:57 UTC`."""
+    return time.replace(" UTC", "Z") if isinstance(time, str) else time
+
+
 Id = Annotated[str, AfterValidator(whole)]
-Moment = Annotated[datetime, AfterValidator(_in_utc)]
+Moment = Annotated[datetime, BeforeValidator(_iso), AfterValidator(_in_utc)]
 
 
 class Shape(BaseModel):

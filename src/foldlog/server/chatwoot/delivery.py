@@ -32,8 +32,6 @@ def deliver(log: Log, receiver: Receiver, data: Any, sent_at: int) -> Outcome:
         raise InvalidInput("A delivery is a JSON object. Check what sends it.", "body")
     if data.get("event") not in ("message_created", "message_updated"):
         return "ignored"
-    if isinstance(time := data.get("created_at"), str):
-        data = data | {"created_at": time.replace(" UTC", "Z")}  # As Chatwoot's manual spells it.
     delivery = _Delivery(log, receiver, data, sent_at)
     for _ in range(_ATTEMPTS):
         with suppress(Conflict):
