@@ -118,6 +118,6 @@ def compare(bench: Bench, what: str, *shapes: Shape) -> Iterator[Target]:
 
 
 def run(bench: Bench) -> Iterator[Target]:
-    tickets, length = bench.pick((100, 2000), (2, 60))
+    tickets, length = bench.pick((50, 2000), (2, 60))
     yield from compare(bench, "tickets", Shape(tickets, 60), Shape(10 * tickets, 60))
-    yield from compare(bench, "length", Shape(2, length), Shape(2, 10 * length))
+    yield from compare(bench, "length", Shape(1, length), Shape(1, 10 * length))

@@ -45,7 +45,7 @@ async def burst(lane: Lane, turns: Iterator[tuple[str, bool]]) -> None:
 
 
 async def measure(bench: Bench) -> list[Lane]:
-    rounds, sizes = bench.pick(15, 2), bench.sizes or bench.pick(SIZES, SIZES[:2])
+    rounds, sizes = bench.pick(12, 2), bench.sizes or bench.pick(SIZES, SIZES[:2])
     async with AsyncExitStack() as exits:
         stores = await start(bench, exits, [Foldlog, Stale, Uncached, *peers.chosen(bench.peers)])
         lanes = [Lane(store, size) for size in sizes for store in stores]
