@@ -46,9 +46,10 @@ def once(feature: Feature, way: str) -> float:
 
 
 def both(small: Feature, large: Feature, way: str, rounds: int) -> Pair:
-    """Medians of as many rounds as there is time for. The first pays for imports, unless each does."""
+    """Medians of as many rounds as there is time for. An untimed one pays for imports, which the CLI pays always."""
     if way != "cli":
         once(small, way)
+        once(large, way)
     deadline, taken = time.perf_counter() + SECONDS, list[Pair]()
     while not taken or (len(taken) < rounds and time.perf_counter() < deadline):
         taken.append(Pair(once(small, way), once(large, way)))
