@@ -84,7 +84,7 @@ def test_finding_a_reply_and_seeing_why_it_was_given(desk, page):
     expect(page.locator(".focused .media, #prompt .media")).to_have_text([IMAGE, IMAGE])
     page.locator(f"#e{reply} .said").click()
     expect(page.get_by_text("Word for word")).to_be_visible()
-    expect(page.locator("#prompt .zone-system")).to_contain_text(SHOWN_TEXT)
+    expect(page.locator("#prompt .zone-system")).to_contain_text(MARKUP)
     expect(page.locator("#prompt .zone-reply")).to_contain_text(SHOWN_TEXT)
     assert desk.reads() == ["search", "explain"]
 

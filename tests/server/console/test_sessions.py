@@ -8,6 +8,7 @@ from foldlog.server.console import router, sign_in_link
 from foldlog.server.console.rendering import url
 from foldlog.server.console.sessions import sessions
 from foldlog.server.console.visits import COOKIE
+from foldlog.store.database import Database
 from tests.server.console.desks import read
 
 FORMS = [route.path for route in router.routes if "POST" in route.methods and route.path != url("sign-in")]
@@ -131,3 +132,13 @@ def test_pages_are_neither_cached_nor_framed_and_hold_no_inline_code(desk):
             "//style | //*[@style] | //script[not(@src)] | //@*[starts-with(name(), 'on')]"
         )
     assert client.get(url("tickets"), headers={"Host": "other.test"}).status_code == 400
+
+
+def test_an_outage_is_a_page_that_keeps_the_databases_address_to_itself(desk, store, start_server):
+    server, client = start_server(store), desk.browse()
+    working = server.service.log.db
+    server.service.log.db = Database("postgresql:///foldlog?host=/no/such/folder")
+    answer = client.get(server.url + url("tickets"))
+    server.service.log.db = working
+    assert answer.status_code == 503 and "The store is not answering" in answer.text
+    assert "/no/such/folder" not in answer.text and signed_in(client, server.url)

@@ -42,7 +42,9 @@ function replace(ids, page) {
     if (old.isEqualNode(fresh)) continue;
     const [scrolled, focused] = [old.scrollTop, old.contains(document.activeElement)];
     old.replaceWith(fresh);
-    fresh.scrollTop = scrolled;
+    // A trial question stands at the prompt's end, with whatever it recalled.
+    const shown = fresh.querySelector("[data-show]");
+    fresh.scrollTop = shown ? shown.offsetTop - 14 : scrolled;
     if (focused) {
       fresh.tabIndex = Math.max(fresh.tabIndex, -1);
       fresh.focus({ preventScroll: true });
