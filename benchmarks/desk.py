@@ -17,10 +17,8 @@ Task = Callable[[], object]
 RARE, PAGE, SHORT = "zanzibar", 50, 10
 LONG = "/v1/tickets/long"
 EVENTS = "SELECT * FROM foldlog.events"
-OF_LONG = (
-    f"{EVENTS} WHERE conversation = (SELECT id FROM foldlog.conversations WHERE name = 'long') ORDER BY seq"
-)
-NEWEST = f"{OF_LONG} DESC LIMIT {PAGE}"
+OF_LONG = f"{EVENTS} WHERE conversation = (SELECT id FROM foldlog.conversations WHERE name = 'long')"
+ONE_PAGE = f"{OF_LONG} AND seq <= {PAGE}"
 
 
 @dataclass
@@ -92,14 +90,14 @@ class Desk:
 
     def reads(self) -> list[Feature]:
         log, api, long, cli, seq = self.log, self.api, self.long, self.cli, self.recorded
-        newest = self.read(NEWEST)
+        page = self.read(ONE_PAGE)
         searches = [
             Feature(
                 f"search, {name}",
                 partial(lambda word: count(log.search(word, limit=PAGE)), word),
                 partial(lambda word: api.post("/v1/search", text=word, limit=PAGE)["items"], word),
                 cli("search", word, "--json"),
-                newest,
+                page,
             )
             for name, word in (("a rare word", RARE), ("a common word", "the"))
         ]
@@ -121,14 +119,14 @@ class Desk:
                 "sent",
                 lambda: long.sent(seq).to_openai(),
                 partial(api.get, f"{LONG}/prompts/{seq}"),
-                bare=newest,
+                bare=page,
             ),
             Feature(
                 "explain",
                 partial(long.explain, seq),
                 partial(api.get, f"{LONG}/prompts/{seq}/explanation"),
                 cli("explain", "long", seq, "--json"),
-                newest,
+                page,
             ),
             self.preview("preview"),
             self.preview("preview, another budget", budget=BUDGET // 2),
@@ -144,7 +142,7 @@ class Desk:
             lambda: self.long.preview(question, **changes).to_openai(),  # type: ignore[arg-type]
             partial(self.api.post, f"{LONG}/preview", messages=[question], policy=changes),
             self.cli("preview", "long", "--message", question["content"], *options, "--json"),
-            self.read(NEWEST),
+            self.read(ONE_PAGE),
         )
 
     def passes(self) -> list[Feature]:
@@ -257,7 +255,7 @@ class Desk:
                 "prompt, after a retraction",
                 lambda: long.prompt(self.dialogue.say("user")).to_openai(),
                 lambda: api.post(f"{LONG}/prompts", messages=[self.dialogue.say("user")]),
-                bare=self.read(NEWEST),
+                bare=self.read(ONE_PAGE),
                 prepare=lambda: long.retract(next(early)),
             ),
             Feature(
