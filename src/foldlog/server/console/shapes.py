@@ -61,6 +61,8 @@ def fates(prompt: Prompt, last_seq: int) -> Iterator[Span]:
             yield span(fate, first, end if last > reached else last)
         reached = max(reached, last)
     yield from (span(fate, seq, seq) for seq, fate in marks[-_MOST_MARKS:] if seq <= end)
+    # In a long ticket, the marks beside the newest messages are wider than those are.
+    yield from (span("sent", first, end) for first, _ in record["spans"][-1:] if first <= end)
 
 
 def chart(samples: list[Sample], last_seq: int, prompt: Prompt | None) -> Chart | None:
