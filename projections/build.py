@@ -1,13 +1,19 @@
 """Building a prompt. Whatever a strategy selects, the budget and the shape are enforced here, once."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from math import ceil
-from operator import attrgetter
 from typing import cast
 
-from foldlog.projections.assemble import Assembled, assemble
+from foldlog.projections.accounts import (
+    omit_around,
+    record_edits,
+    record_spans,
+    request_seq,
+    seq_before,
+    unchanged_since,
+)
+from foldlog.projections.assemble import assemble
 from foldlog.projections.entries import Entry
 from foldlog.projections.exchanges import Exchange
 from foldlog.projections.frame import Draft, frame, usual_room
@@ -51,7 +57,7 @@ def _build(ticket: str, view: View, offer: Offer, sources: Sources, seq: int | N
     if view.exchanges:
         _fill(draft, _select(context), sources)
     elif view.before:
-        _omit_around(draft, view.origin, view.before, "withheld")
+        omit_around(draft, view.origin, view.before, "withheld")
 
     assembled, record = assemble(draft.parts), draft.record
     counted = draft.limit - draft.room
@@ -62,9 +68,9 @@ def _build(ticket: str, view: View, offer: Offer, sources: Sources, seq: int | N
     record["digest"] = assembled.digest()
     since = view.seq + 1
     if assembled.shaped:
-        _record_edits(draft, assembled)
+        record_edits(draft, assembled)
         if any(exchange.reasons for _, exchange in assembled.shaped):
-            record["since"] = since = _unchanged_since(draft, assembled)
+            record["since"] = since = unchanged_since(draft, assembled)
     return Prompt(ticket, seq, view.rules, cast(Record, record), draft.parts, assembled, since)
 
 
@@ -112,7 +118,7 @@ def _fill(draft: Draft, selection: Selection, sources: Sources) -> None:
     if fitted.most_calls is not None:
         draft.record["most_calls"] = fitted.most_calls
     draft.parts.exchanges = sent = [*kept, *asked, fitted]
-    _record_spans(draft, selection, sent)
+    record_spans(draft, selection, sent)
     if selection.recall and fitted.lines and draft.room > _LEAST_QUOTE:
         _add_recalled(draft, selection.recall, sources)
 
@@ -164,8 +170,8 @@ def _make_room(
     if not selection.bridge:
         return kept
     first = selection.summary.through + 1 if selection.summary and "summary" in draft.record else view.origin
-    last = _before(view, kept[0] if kept else turn)
-    if last < first or (first == last == _request_seq(draft)):
+    last = seq_before(view, kept[0] if kept else turn)
+    if last < first or (first == last == request_seq(draft)):
         return kept
     recipe = view.rules.recipe
     allowed = min(share, recipe.tokens if recipe else DIGEST_TOKENS, draft.room - reserved)
@@ -173,7 +179,7 @@ def _make_room(
         if tokens(kept) > (free := draft.room - reserved - allowed):
             # Cut with some slack, or the gap would grow, and its digest be made again, at every turn.
             kept = newest(kept, free * 3 // 4)
-        _add_digest(draft, first, _before(view, kept[0] if kept else turn), allowed, sources)
+        _add_digest(draft, first, seq_before(view, kept[0] if kept else turn), allowed, sources)
     return kept
 
 
@@ -184,12 +190,8 @@ def _request(view: View, request: Entry, room: int) -> Exchange | None:
     )
 
 
-def _request_seq(draft: Draft) -> int:
-    return draft.parts.request.first if draft.parts.request else 0
-
-
 def _add_digest(draft: Draft, first: int, last: int, allowed: int, sources: Sources) -> None:
-    view, skip = draft.view, _request_seq(draft)
+    view, skip = draft.view, request_seq(draft)
 
     def digest() -> tuple[list[Passage], Line]:
         passages = sources.extracts(view, first, last, skip, allowed - _LEAST_QUOTE // 2)
@@ -215,72 +217,3 @@ def _add_recalled(draft: Draft, settings: RecallSettings, sources: Sources) -> N
             draft.record["recalled"] = [(p.seq, p.start, p.end, p.score, p.conversation) for p in passages]
             return
         passages.remove(min(passages, key=lambda passage: passage.score))
-
-
-def _before(view: View, exchange: Exchange) -> int:
-    """The seq of the message before an exchange of the view, or 0."""
-    index = bisect_left(view.exchanges, exchange.first, key=_FIRST)
-    return view.exchanges[index - 1].last if index else view.before
-
-
-def _record_spans(draft: Draft, selection: Selection, sent: Sequence[Exchange]) -> None:
-    view, spans = draft.view, draft.record["spans"]
-    if view.exchanges[-len(sent)].first == sent[0].first:
-        runs = [(sent[0], sent[-1])]
-    else:
-        runs = [(exchange, exchange) for exchange in sent]
-    summary = selection.summary if "summary" in draft.record else None
-    covered = summary.through if summary else 0
-    reason = "awaiting fold" if selection.bridge and view.rules.recipe else selection.reason
-    first = view.origin
-    for opens, closes in runs:
-        if (last := _before(view, opens)) >= first:
-            whole = view.complete and opens.first == view.start
-            _omit_around(draft, first, min(last, covered), "summarised")
-            _omit_around(draft, max(first, covered + 1), last, "withheld" if whole else reason)
-            if not whole:
-                draft.record["cut"] = opens.first
-        spans.append([opens.first, closes.last])
-        first = closes.last + 1
-
-
-def _omit_around(draft: Draft, first: int, last: int, reason: str) -> None:
-    """List a range, but for the messages within it that were sent apart."""
-    for seq in (*draft.record.get("opening", ()), _request_seq(draft)):
-        if first <= seq <= last:
-            draft.omit(first, seq - 1, reason)
-            first = seq + 1
-    draft.omit(first, last, reason)
-
-
-def _record_edits(draft: Draft, assembled: Assembled) -> None:
-    mask = draft.record.get("mask", 0)
-    edits = [
-        edit
-        for _, exchange in assembled.shaped
-        for edit in exchange.edits
-        if edit.cause not in ("blank", "thinned") and not (edit.cause == "masked" and exchange.last <= mask)
-    ]
-    if edits:
-        draft.record["edits"] = edits
-
-
-def _unchanged_since(draft: Draft, assembled: Assembled) -> int:
-    view, record = draft.view, draft.record
-    if previous := view.previous:
-        unbroken = view.foreign < previous.seq and assembled.digest(previous.lines) == previous.digest
-        return previous.since if unbroken else view.seq + 1
-    # No prompt is on record, as after an import: only a history sent just as it stands is safe.
-    altered = view.foreign or record.keys() & {
-        "gaps",
-        "edits",
-        "mask",
-        "notes",
-        "summary",
-        "recalled",
-        "most_calls",
-    }
-    return view.seq + 1 if altered else 0
-
-
-_FIRST = attrgetter("first")

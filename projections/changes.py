@@ -6,10 +6,11 @@ from typing import Any
 from sqlalchemy import func, select
 
 from foldlog.projections.commit import Address, Commit
+from foldlog.projections.repeats import key_conflict, same_payload
 from foldlog.projections.rules import DOCUMENT_TOKENS
 from foldlog.projections.tickets import Tickets
 from foldlog.projections.tokens import count_text
-from foldlog.projections.turns import Origin, Stored, key_conflict, same_payload
+from foldlog.projections.turns import Origin, Stored
 from foldlog.store import payload, read
 from foldlog.store.errors import InvalidInput
 from foldlog.store.events import KINDS, RETRACTABLE, Audience, Draft, Row

@@ -72,7 +72,7 @@ def test_sixteen_processes_lose_nothing_and_leave_one_gapless_order(log, databas
 
 def test_the_migrations_make_the_declared_schema(db):
     for module in pkgutil.walk_packages(foldlog.__path__, "foldlog."):
-        if module.name.endswith(".tables"):
+        if module.name.endswith((".tables", ".pieces", ".sessions")):
             importlib.import_module(module.name)
     options = {
         "include_schemas": True,
