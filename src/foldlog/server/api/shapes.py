@@ -7,7 +7,8 @@ from fastapi import Header, Path, Query, Response
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from foldlog.client.ticket import Ticket
-from foldlog.projections.turns import Stored, key_conflict
+from foldlog.projections.repeats import key_conflict
+from foldlog.projections.turns import Stored
 from foldlog.server import bodies
 from foldlog.server.access import Access
 from foldlog.store import read
