@@ -73,7 +73,7 @@ class Commit:
             events.c.conversation == self.head.id, events.c.key == self.key(key)
         )
         found = self.conn.execute(query).first()
-        return found and Row._make(found)
+        return Row._make(found) if found else None
 
     def claim(self, address: Address) -> None:
         """Refuse another customer's ticket. One that has no customer yet becomes this one's."""

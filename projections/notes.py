@@ -11,7 +11,7 @@ from foldlog.projections.shorten import best_lines, most_chars
 from foldlog.projections.tokens import Counter
 from foldlog.store import payload
 from foldlog.store.events import Row
-from foldlog.store.messages import say
+from foldlog.store.messages import Json, say
 
 _HEADINGS = {
     "pin": "[Pinned]",
@@ -48,7 +48,7 @@ class Note:
 
     @classmethod
     def of(cls, row: Row) -> "Note":
-        data = {"text": ERASED} if row.payload is None else payload.decode(row.payload)
+        data: Json = {"text": ERASED} if row.payload is None else payload.decode(row.payload)
         heading = _HEADINGS[row.kind].format(name=payload.dump(data.get("name", "")))
         salt = row.salt or b""
         covers = (row.ref or 0, row.through or 0)

@@ -83,8 +83,8 @@ def _span(conn: Connection, head: Head, record: Record, first: int, last: int) -
 
     def entry(row: Row) -> Entry:
         cause = edits.get(row.seq, ("", None))[0]
-        if cause == "internal" or cause == "retracted":
-            return Entry(row.seq, None, cause=cause)
+        if cause in ("internal", "retracted"):
+            return Entry(row.seq, None, cause="internal" if cause == "internal" else "retracted")
         return Entry.of(row, None)
 
     def edited(one: Entry) -> Entry:

@@ -3,6 +3,7 @@
 `take` notes them from a view that has followed the log; `derive` finds them by a few index reads.
 """
 
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, case, exists, func, select
@@ -36,9 +37,10 @@ class Snapshot(NamedTuple):
 
 def take(view: View) -> Snapshot:
     marks = [
-        *(part.seq for part in (*view.pins, *view.documents, *view.tools, *view.instructions)),
+        *map(attrgetter("seq"), (*view.pins, *view.documents, *view.tools, *view.instructions)),
         *(document.condensed.seq for document in view.documents if document.condensed),
-        *(part.seq for part in (view.summary, view.previous) if part),
+        view.summary.seq if view.summary else 0,
+        view.previous.seq if view.previous else 0,
         *(seq for seq, _ in view.usage),
         view.foreign,
     ]

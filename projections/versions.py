@@ -101,7 +101,7 @@ def add(
     return get(conn, tenant, channel, version), True
 
 
-def _versions(tenant: str) -> Select[Any]:
+def _versions(tenant: str) -> Select[*tuple[Any, ...]]:
     earlier = policies.alias("earlier")
     before = select(earlier.c.body).where(
         earlier.c.tenant == tenant,

@@ -67,7 +67,7 @@ def tickets(
         after = found[-1].cursor
 
 
-def _select() -> Select[Any]:
+def _select() -> Select[*tuple[Any, ...]]:
     c = conversations.c
     customer = name_of(c.customer).label("customer")
     return select(

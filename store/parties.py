@@ -8,7 +8,10 @@ from foldlog.store.tables import parties
 
 
 def find(conn: Connection, tenant: str, name: str) -> int | None:
-    return conn.scalar(select(parties.c.id).where(parties.c.tenant == tenant, parties.c.name == name))
+    found: int | None = conn.scalar(
+        select(parties.c.id).where(parties.c.tenant == tenant, parties.c.name == name)
+    )
+    return found
 
 
 def ensure(conn: Connection, tenant: str, name: str | None) -> int | None:

@@ -50,7 +50,7 @@ def name_of(party: ColumnElement[Any]) -> ColumnElement[str | None]:
     return select(parties.c.name).where(parties.c.id == party).scalar_subquery()
 
 
-def select_events(source: FromClause = events) -> Select[Any]:
+def select_events(source: FromClause = events) -> Select[*tuple[Any, ...]]:
     """The columns that `to_event` needs, from the events table or a subquery of it."""
     e = source.c
     return select(

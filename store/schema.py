@@ -62,7 +62,7 @@ def _refuse_newer(found: str | None, address: str) -> None:
 
 
 def _require_suitable_server(conn: Connection) -> None:
-    if (conn.dialect.server_version_info or (0,))[0] < OLDEST_SERVER:
+    if (conn.dialect.server_version_info or ()) < (OLDEST_SERVER,):
         raise Unavailable(f"foldlog needs PostgreSQL {OLDEST_SERVER} or later. Upgrade the server.")
     if (encoding := conn.scalar(text("SHOW server_encoding"))) != "UTF8":
         raise Unavailable(f"The database's encoding is {encoding}. Create one with ENCODING 'UTF8'.")

@@ -195,7 +195,8 @@ def _begin(conn: Connection, channel: str, fold: Fold) -> int | None:
         channel=channel,
         recipe=_stamp(fold.recipe),
     )
-    return conn.scalar(plan.on_conflict_do_nothing().returning(folds.c.id))
+    found: int | None = conn.scalar(plan.on_conflict_do_nothing().returning(folds.c.id))
+    return found
 
 
 def _store(conn: Connection, fold: int, level: int, texts: Iterator[str]) -> None:
