@@ -33,7 +33,7 @@ class Shape(NamedTuple):
 
 
 def write(bench: Bench, shape: Shape) -> Path:
-    path = bench.folder / "tickets.jsonl"
+    path = bench.folder / f"{shape.tickets}x{shape.length}.jsonl"
     with path.open("w", encoding="utf-8") as file:
         for number in range(shape.tickets):
             print(
@@ -74,14 +74,17 @@ def compare(bench: Bench, what: str, *shapes: Shape) -> Iterator[Target]:
     rounds, steps = bench.pick(200, 10), []
     said = [bench.dialogue.exchange() for _ in range(SERVED + rounds)]
     with ExitStack() as exits:
+        # What a process pays once would make the small store look slow, and so hide a large one that is.
+        spare, tiny = exits.enter_context(bench.store()), Shape(1, 200)
+        rehearsals = partial(load, spare, write(bench, tiny), tiny), partial(rebuild, spare, tiny)
         for shape in shapes:
             url = exits.enter_context(bench.store())
             log = exits.enter_context(foldlog.connect(url))
             log.set_policy("default", {"budget": BUDGET})
             log.set_policy("trim", {"strategy": "trim", "budget": BUDGET})
-            costs["import"].append(apart(partial(load, url, write(bench, shape), shape)))
+            costs["import"].append(apart(partial(load, url, write(bench, shape), shape), rehearsals[0]))
             tidy(url)
-            costs["rebuild"].append(apart(partial(rebuild, url, shape)))
+            costs["rebuild"].append(apart(partial(rebuild, url, shape), rehearsals[1]))
             costs["turns"].append(apart(partial(serve, url, shape, said[:SERVED])))
             tidy(url)
             steps.append(turns(log, shape, said).__next__)

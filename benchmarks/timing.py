@@ -37,12 +37,14 @@ def medians(rounds: int, *tasks: Callable[[], object]) -> list[float]:
     return list(map(median, taken))
 
 
-def apart(task: Callable[[], object]) -> Cost:
-    """Run a task in a process of its own, once that has read the vocabulary."""
+def apart(task: Callable[[], object], rehearsal: Callable[[], object] | None = None) -> Cost:
+    """Run a task in a process of its own, once that has read the vocabulary and run the untimed rehearsal."""
     # A spawned process would start with this one's peak memory as its own.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(PRELOADED)
     with ProcessPoolExecutor(1, context) as process:
+        if rehearsal:
+            process.submit(rehearsal).result()
         return process.submit(_cost, task).result()
 
 
