@@ -13,7 +13,8 @@ import typer
 
 from foldlog.cli import output, session
 from foldlog.cli.output import count
-from foldlog.cli.searching import Since, moment
+from foldlog.cli.searching import Since
+from foldlog.cli.times import moment
 from foldlog.store.errors import InvalidInput, NotFound
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from datetime import UTC, datetime, time
+from datetime import datetime, time
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +12,7 @@ import typer
 
 from foldlog.cli import output, session
 from foldlog.cli.tickets import Audience
+from foldlog.cli.times import moment
 from foldlog.store.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -178,14 +179,3 @@ def _filters(
         "since": moment(since, time.min),
         "until": moment(until, time.max),
     }
-
-
-def moment(text: str | None, time_of_day: time) -> datetime | None:
-    """A time in ISO 8601, local unless it names a zone. A bare date takes `time_of_day`."""
-    if text is None:
-        return None
-    try:
-        parsed = datetime.fromisoformat(text)
-        return (datetime.combine(parsed, time_of_day) if len(text) <= 10 else parsed).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise InvalidInput(f"{text!r} is no time. Write 2026-04-03 or 2026-04-03T14:30.") from None

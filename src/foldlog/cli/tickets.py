@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime, time
+from datetime import time
 from enum import StrEnum
 from itertools import islice
 from typing import Annotated
@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from foldlog.cli import keywords, output, session
+from foldlog.cli.times import moment
 from foldlog.store.errors import InvalidInput
 
 app = typer.Typer()
@@ -70,7 +71,11 @@ def history(
     """
     from foldlog.cli import transcript
 
-    bound = None if until is None else _moment(until)
+    bound = (
+        int(until)
+        if until and until.isdecimal() and len(until) <= 10
+        else moment(until, time.max, or_seq=True)
+    )
     with session.open_log() as log:
         ticket = log.conversation(id)
         info = ticket.info()
@@ -123,13 +128,3 @@ def preview(
         output.json(transcript.as_data(prompt, (format or Format.openai).value))
     else:
         transcript.show_prompt(prompt)
-
-
-def _moment(text: str) -> int | datetime:
-    if text.isdecimal() and len(text) <= 10:
-        return int(text)
-    try:
-        moment = datetime.fromisoformat(text)
-        return (datetime.combine(moment, time.max) if len(text) <= 10 else moment).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise InvalidInput(f"{text!r} is no seq or time. Write 12, 2026-04-03 or 2026-04-03T14:30.") from None
