@@ -15,6 +15,8 @@ _SYLLABIC = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff"
 _DENSE = "\uac00-\ud7a3\u3400-\u9fff\U00020000-\U000323af"
 _LETTER = rf"[^ .\-{_SYLLABIC}{_DENSE}]"
 _TOKENS = re.compile(rf"([{_SYLLABIC}{_DENSE}]+)|({_LETTER}++(?:[.\-]{_LETTER}++){{0,7}})")
+_MOST_READ = 4 * LONGEST
+_OVERLONG = re.compile(rf"(?<!{_LETTER})({_LETTER}{{{_MOST_READ}}}){_LETTER}+")
 _DENSE_CHARACTER = re.compile(f"[{_DENSE}]")
 _DIGIT = re.compile("[0-9]")
 _RUNS = re.compile(r"[0-9]+|[^0-9.\-]+")
@@ -48,6 +50,16 @@ def _spelling(character: str) -> str:
 _FOLDING = _Folding()
 
 
+def fold(text: str) -> str:
+    """The text without case or accents. What joins words becomes `-` or stays `.`, and the rest is spaces."""
+    return text.translate(_FOLDING)
+
+
+def clipped(folded: str) -> str:
+    """Without the ends of overlong words: an encoded file would give a term for every few characters."""
+    return folded if len(folded) <= _MOST_READ else _OVERLONG.sub(r"\1", folded)
+
+
 def terms(text: str) -> list[str]:
     """The terms of `text` in order, repeats included, in time linear in its length.
 
@@ -57,14 +69,14 @@ def terms(text: str) -> list[str]:
     """
     stem = Stemmer.Stemmer("english", 0).stemWord  # One for each call: a stemmer is not thread-safe.
     found: list[str] = []
-    for unspaced, word in map(re.Match.groups, _TOKENS.finditer(text.translate(_FOLDING))):
+    for unspaced, word in map(re.Match.groups, _TOKENS.finditer(fold(text))):
         if unspaced:
             found += _DENSE_CHARACTER.findall(unspaced) if len(unspaced) > 1 else unspaced
             found += map("".join, pairwise(unspaced))
         elif word.isalpha():
             found.append(stem(word[:LONGEST]))
         elif _DIGIT.search(word):
-            parts = _RUNS.findall(word[: 4 * LONGEST])
+            parts = _RUNS.findall(clipped(word))
             found += (stem(part[:LONGEST]) for part in parts)
             if len(parts) > 1:
                 found.append("".join(parts)[:LONGEST])

@@ -1,9 +1,10 @@
 """The text of a search: words that must all be there, "exact phrases", and -words that must not."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from foldlog.projections.recall.terms import _FOLDING, LONGEST, terms
+from foldlog.projections.recall.terms import LONGEST, clipped, fold, terms
 from foldlog.projections.search.content import Vocabulary
 from foldlog.store.errors import InvalidInput, TooLarge
 
@@ -13,10 +14,6 @@ SNIPPET_CHARS = 200
 _CLAUSE = re.compile(r'(-(?=[^\W\d]|["“]))?(?:["“]([^"”]*)["”]|(\S+))')
 _RUNS = re.compile(r"[0-9]+|[^0-9 .\-]+")
 _DIGIT = re.compile("[0-9]")
-
-
-def fold(text: str) -> str:
-    return text.translate(_FOLDING)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,18 +26,23 @@ class Clause:
 
     @classmethod
     def of(cls, typed: str, quoted: bool, words: Vocabulary) -> "Clause":
-        runs = _RUNS.findall(fold(typed))
-        parts = words.of(" ".join(runs))
+        folded = fold(typed)
+        runs = _RUNS.findall(folded)
+        parts = words.of(" ".join(_RUNS.findall(clipped(folded))))
         if not parts:
             return cls(typed, [], None)
-        ways = [parts]
-        if len(runs) > 1 and _DIGIT.search("".join(runs)):
-            ways.append({words.term("".join(runs)[:LONGEST])})
+        ways, joined = [parts], "".join(runs)
+        steps: Iterable[str] = runs
+        if len(runs) > 1 and _DIGIT.search(joined):
+            ways.append({words.term(joined[:LONGEST])})
+            # An identifier may be hyphenated anywhere. In a number the places matter: 12.50 is not 1,250.
+            if not quoted and not joined.isdigit():
+                steps = joined
         if not quoted and len(terms(typed)) == 1 and len(runs[0]) < LONGEST:
             return cls(typed, ways, None)
         opening = "(?<![0-9])" * runs[0].isdigit()
         closing = "(?![0-9])" * runs[-1].isdigit()
-        return cls(typed, ways, re.compile(opening + r"[ .\-]*+".join(map(re.escape, runs)) + closing))
+        return cls(typed, ways, re.compile(opening + r"[ .\-]*+".join(map(re.escape, steps)) + closing))
 
     def holds(self, text: str, found: set[int]) -> bool:
         if not self.ways:  # Symbols have no terms.

@@ -146,3 +146,15 @@ def test_a_worker_builds_the_index(log, database_url, worker):
 def test_bad_input_is_refused_at_the_call(desk, keywords):
     with pytest.raises(foldlog.InvalidInput):
         desk.search(**keywords)
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_identifiers_are_found_however_long_or_hyphenated(log, indexed):
+    token = "a1b2c" * 60 + "9z"
+    log.conversation("t").append(
+        user(f"See https://shop.example/{token}/ORD-77123"), user("Part AB-CD-123 costs 1,250.")
+    )
+    if indexed:
+        index.catch_up(log.db)
+    expected = {"77123": "t1", "ord-77123": "t1", token: "t1", "abcd123": "t2", "12.50": ""}
+    assert {text: hits(log, text) for text in expected} == expected
