@@ -4,6 +4,7 @@ The file is JSON Lines: a header, a line for each ticket, and the signature over
 """
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -50,9 +51,14 @@ def _records(conn: Connection, tenant: str) -> Iterator[dict[str, Any]]:
         for head in filter(lambda head: head.seq, batch):
             # No erasure reaches the file, so it doesn't spell an id that names a person.
             customer = customers.get(head.customer)
-            personal = "@" in head.name or (customer and customer.casefold() in head.name.casefold())
+            personal = "@" in head.name or (customer and _words(customer) in _words(head.name))
             name = alias(tenant, head.name) if personal and not is_alias(head.name) else head.name
             yield {"ticket": name, "id": journal.spell(head.id), "seq": head.seq, "hash": head.hash.hex()}
+
+
+def _words(id: str) -> str:
+    """Spelled so that one id is found in another only as whole words: the customer `1` is not in `t10`."""
+    return re.sub(r"[\W_]+", " ", f" {id.casefold()} ")
 
 
 def authenticate(file: IO[str], name: str, tenant: str, key: Ed25519PublicKey) -> Iterator[dict[str, Any]]:

@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import Connection, Row, select, text
+from sqlalchemy import Column, Connection, DateTime, Row, literal_column, select, text
 
 from foldlog.store.database import Database, run
 from foldlog.store.tables import conversations, events
@@ -15,9 +15,21 @@ from foldlog.store.tables import conversations, events
 Values = tuple[Any, ...]
 """An event's columns in the order of the table, and then the size of its payload."""
 
+
+def _readable(column: Column[Any]) -> str:
+    """A tampered time may be one that Python can't hold. It is read as another that no writer is allowed."""
+    name = column.name
+    if not isinstance(column.type, DateTime):
+        return name
+    return f"CASE WHEN {name} NOT BETWEEN '0001-06-01Z' AND '9999-06-01Z' THEN '0001-06-01Z' ELSE {name} END"
+
+
 _TICKETS, _ROWS, _INLINE_BYTES = 500, 4000, 4096
 _LOWEST = -(2**40)
-_ENVELOPE = ", ".join(column.name for column in events.c if column.name != "payload")
+_ENVELOPE = ", ".join(_readable(column) for column in events.c if column.name != "payload")
+_HEADS = select(
+    *(literal_column(_readable(column), column.type).label(column.name) for column in conversations.c)
+)
 _PAGE = f"""
     SELECT found.* FROM unnest($1::bigint[]) AS each (id), LATERAL (
         SELECT {_ENVELOPE}, CASE WHEN octet_length(payload) <= {_INLINE_BYTES} THEN payload END,
@@ -52,7 +64,7 @@ def snapshot(db: Database) -> Iterator[Connection]:
 
 def head_rows(conn: Connection, tenant: str, only: int | None = None) -> Iterator[Sequence[Row[Any]]]:
     """The tenant's heads in batches, by name. The journal's is the first."""
-    query = select(conversations).where(conversations.c.tenant == tenant).order_by(conversations.c.name)
+    query = _HEADS.where(conversations.c.tenant == tenant).order_by(conversations.c.name)
     query = page = query.where(*[conversations.c.id == only] * (only is not None)).limit(_TICKETS)
     while batch := conn.execute(page).all():
         yield batch

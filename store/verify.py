@@ -1,6 +1,8 @@
 """Checking that the log is as it was written: every chain, every head, and the policies."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from hashlib import sha256
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
@@ -75,7 +77,7 @@ class Verification(BaseModel):
 def verify(conn: Connection, tenant: str, only: int | None = None) -> Verification:
     """`conn` must see one snapshot. `only` limits it to one conversation."""
     report = Verification()
-    receipts = {data.get("id") for _, data in _journal(conn, tenant, "receipt")}
+    receipts = _receipts(report, conn, tenant)
     for batch in scan.head_rows(conn, tenant, only):
         for head, rows in scan.tickets(conn, batch):
             _check_ticket(report, head, rows, receipts)
@@ -85,8 +87,29 @@ def verify(conn: Connection, tenant: str, only: int | None = None) -> Verificati
     return report
 
 
+def _receipts(report: Verification, conn: Connection, tenant: str) -> set[bytes]:
+    """The erasures that the journal's receipts account for. A forged one could borrow a known receipt's id."""
+    ids: set[str] = set()
+    erasures: set[bytes] = set()
+    for _, data in _journal(conn, tenant, "receipt"):
+        if (id := str(data.get("id"))) in ids:
+            report.add("inserted", journal.JOURNAL, None, f"the receipt {id} is there twice")
+        ids.add(id)
+        with suppress(TypeError, KeyError):
+            erasures.add(_erasure(id, None, [], [change["seq"] for change in data["reasons"]]))
+            for ticket in data["tickets"]:
+                masked = [change["seq"] for change in ticket["changes"] if change["marks"] is not None]
+                erasures.add(_erasure(id, ticket["conversation"], ticket["erased"], masked))
+    return erasures
+
+
+def _erasure(receipt: str, conversation: str | None, erased: list[Any], redacted: list[Any]) -> bytes:
+    """What an erasure did, in a few bytes. The journal's own has no `conversation`."""
+    return sha256(ascii((receipt, conversation, erased, sorted(redacted))).encode()).digest()
+
+
 def _check_ticket(
-    report: Verification, head: Row[Any], rows: Iterable[scan.Values], receipts: set[Any]
+    report: Verification, head: Row[Any], rows: Iterable[scan.Values], receipts: set[bytes]
 ) -> None:
     name = head.name
     previous = anchor = GENESIS
@@ -118,8 +141,11 @@ def _check_ticket(
             altered[seq] = None if text is None and salt is None else b""
         elif (actual := digest(salt, text)) != sealed:
             altered[seq] = actual
-        elif kind == "erasure" and _vouch(text, seq, vouched) not in receipts:
-            report.add("changed", name, seq, "the journal has no receipt for this erasure")
+        elif kind == "erasure":
+            erasure = _vouch(text, journal.spell(head.id) if name else None, seq, vouched)
+            if erasure not in receipts:
+                report.add("changed", name, seq, "the journal has no receipt for this erasure")
+            receipts.discard(erasure)  # A receipt accounts for it once.
         if kind == "message":
             messages += 1
             total += tokens or 0
@@ -152,16 +178,17 @@ def _missing(first: int, last: int) -> str:
     return "it was removed" if first == last else f"events {first} to {last} were removed"
 
 
-def _vouch(text: str, seq: int, vouched: dict[int, bytes | None]) -> str | None:
-    """Note what an erasure says it left of earlier events, and return its receipt's id."""
+def _vouch(text: str, conversation: str | None, seq: int, vouched: dict[int, bytes | None]) -> bytes:
+    """Note what an erasure says it left of earlier events, and return what its receipt must say."""
     try:
         data = payload.decode(text)
         for first, last in data["erased"]:
             vouched.update(dict.fromkeys(range(max(first, 1), min(last + 1, seq))))
         vouched.update((number, bytes.fromhex(left)) for number, left in data["redacted"] if number < seq)
-        return str(data["receipt"])
+        masked = [number for number, _ in data["redacted"]]
+        return _erasure(data["receipt"], conversation, data["erased"], masked)
     except (ValueError, TypeError, KeyError):
-        return ""
+        return b""
 
 
 def _check_erasures(

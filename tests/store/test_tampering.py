@@ -6,7 +6,9 @@ import psycopg
 import pytest
 
 import foldlog
-from foldlog.store import chain
+from foldlog.store import chain, heads, journal
+from foldlog.store.append import append
+from foldlog.store.events import Draft
 from foldlog.store.heads import GENESIS
 from tests.dumps import query, tamper
 from tests.talk import agent, chat, user
@@ -214,3 +216,42 @@ def test_tickets_longer_than_a_page_and_large_payloads_verify(log, database_url)
     assert log.verify().events == 4102
     tamper(database_url, "UPDATE foldlog.events SET payload = replace(payload, 'bb', 'dd')")
     assert found(log.verify()) == [("changed", "t", 4101)]
+
+
+@pytest.mark.parametrize("time", ["infinity", "0044-03-15 BC"])
+def test_a_time_that_python_cannot_hold_is_named(desk, database_url, time):
+    tamper(
+        database_url,
+        f"UPDATE foldlog.events SET recorded_at = '{time}', source_at = '{time}' WHERE {THIRD}",
+        f"UPDATE foldlog.conversations SET updated_at = '{time}' WHERE name = 'other'",
+    )
+    assert set(found(desk.verify())) == {("changed", "t", 3), ("head", "other", 2)}
+
+
+@pytest.mark.parametrize(("ticket", "seq"), [("other", 1), ("t", 3), ("t", 1)])
+def test_a_forged_erasure_cannot_borrow_a_known_receipt(desk, signed, database_url, ticket, seq):
+    receipt = desk.conversation("t").redact("Question 1")
+    assert desk.verify(**signed).ok
+    forged = json.dumps(user("I never asked for a refund."))
+    says = {"receipt": receipt.id, "erased": [], "redacted": [[seq, chain.digest(b"s", forged).hex()]]}
+    with desk.db.transaction() as conn:
+        head = heads.find(conn, "default", ticket)
+        erasure = append(conn, head, [Draft("erasure", json.dumps(says), label="redact")])
+    where = f"conversation = {head.id} AND seq = {seq}"
+    tamper(database_url, f"UPDATE foldlog.events SET payload = '{forged}', salt = 's' WHERE {where}")
+    assert found(desk.verify(**signed)) == [("changed", ticket, erasure.seq)]
+
+
+def test_a_receipts_id_cannot_be_used_twice(desk):
+    receipt = desk.conversation("t").redact("Question 1")
+    with desk.db.transaction() as conn:
+        journal.write(conn, "default", "receipt", {"id": receipt.id, "reasons": [], "tickets": []}, None)
+    assert found(desk.verify()) == [("inserted", "", None)]
+
+
+def test_a_checkpoint_spells_every_id_that_names_no_customer(log, tmp_path):
+    for name in ("ticket-10", "chat/C"):
+        log.conversation(name, customer="c").append(user("Hello."))
+    log.checkpoint(tmp_path / "checkpoint", key=tmp_path / "key")
+    written = (tmp_path / "checkpoint").read_text()
+    assert ("ticket-10" in written, "chat/C" in written) == (True, False)
