@@ -35,6 +35,13 @@ def tickets_named(conn: Connection, tenant: str, name: Needle) -> set[int]:
     return found
 
 
+def customers_at(conn: Connection, tenant: str, address: Needle) -> set[str]:
+    """The ids of the customers that are this address in some spelling, such as `Ann <ANN@example.com>`."""
+    have_tickets = select(conversations.c.customer).where(conversations.c.tenant == tenant)
+    bearers = among(parties.c.id, _bearing(conn, parties, tenant, address))
+    return set(conn.scalars(select(parties.c.name).where(bearers, parties.c.id.in_(have_tickets))))
+
+
 def _bearing(conn: Connection, table: Table, tenant: str, name: Needle) -> set[int]:
     names = select(table.c.id, table.c.name).where(table.c.tenant == tenant, table.c.name.is_not(None))
     return {id for id, one in conn.execute(names.execution_options(yield_per=5000)) if name(one)}

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, computed_field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, computed_field, field_serializer
 from sqlalchemy import Connection, select
 
 from foldlog.store import journal
+from foldlog.store.aliases import is_alias
 from foldlog.store.tables import conversations
 
 Action = Literal["redact", "erase", "expire"]
@@ -39,6 +40,11 @@ class TicketErasure(Part):
     erased: list[tuple[Number, Number]] = []
     """The runs of seqs that went whole, summaries included."""
     counts: dict[str, int] = {}
+
+    @field_serializer("ticket")
+    def _unless_erased(self, ticket: str) -> str:
+        """Receipts are kept outside the store, and an erased id's stand-in is a digest of it."""
+        return "" if is_alias(ticket) else ticket
 
 
 class Receipt(Part):

@@ -12,6 +12,7 @@ from foldlog.projections.erasure.receipts import Action, Receipt, TicketErasure
 from foldlog.store import heads, journal, parties, read, retention
 from foldlog.store.aliases import is_alias
 from foldlog.store.database import Database
+from foldlog.store.errors import NotFound
 from foldlog.store.heads import Head
 from foldlog.store.holds import Holds
 from foldlog.store.ids import new_id
@@ -22,6 +23,8 @@ from foldlog.store.tables import events
 _KEPT_CUSTOMER = "The customer's id holds the text. To remove that too, erase the customer."
 _KEPT_ACTOR = "An actor's name holds the text. It stays, as that actor is staff or wrote in other tickets."
 _KEPT_POLICY = "A policy holds the text. Its versions are never changed, so set one without it."
+_KEPT_SIBLING = "Another ticket of this customer holds the text. To remove that too, redact it there."
+_KEPT_NAMESAKE = "Another customer's id is the same address, spelled differently. Erase that one too."
 _KEPT_HELD = "Another customer's ticket names the address, and is under legal hold {}."
 
 
@@ -36,9 +39,10 @@ class Request:
     dry_run: bool = False
 
     def redact(self, text: str, conversation: int | None) -> Receipt:
-        """From one ticket and those that recalled from it, or from every ticket."""
+        """From one ticket and those that recall has joined to it, or from every ticket."""
         needle, name = Needle(text), naming.as_name(text)
         with self.db.transaction() as conn:
+            spared: Collection[int] = ()
             if conversation is None:
                 tickets, about = self._lock(conn, self._mentions(conn, needle, name)), None
             else:
@@ -48,6 +52,7 @@ class Request:
                 locked = self._lock(conn, [head.id, *theirs])
                 reached = scope.recalling(conn, head)
                 tickets, about = [one for one in locked if one.id in reached], {*reached, head.customer or 0}
+                spared = set(theirs) - reached
             ids = [head.id for head in tickets]
             losses = {one.id: loss for one in tickets if (loss := scope.containing(conn, one, needle, name))}
             actors = naming.actors(conn, ids, name)
@@ -58,6 +63,7 @@ class Request:
                 actors.keys() - speakers - customers
             )
             kept += [_KEPT_POLICY] * naming.in_policies(conn, self.tenant, needle)
+            kept += [_KEPT_SIBLING] * bool(spared and scope.mentioning(conn, self.tenant, needle, spared))
             return self._finish(conn, "redact", losses.values(), needle, about, parties=speakers, kept=kept)
 
     def erase(self, customer: str) -> Receipt:
@@ -67,21 +73,34 @@ class Request:
             self._lock(conn, [])
             party = parties.find(conn, self.tenant, customer)
             own = set() if party is None else set(scope.of_customer(conn, self.tenant, party))
-            receipt = self._erase(conn, customer, party if own else None, own, mentions - own)
+            namesakes = naming.customers_at(conn, self.tenant, address) - {customer} if address else set()
+            if namesakes and not own:
+                # Masking the address alone would give a receipt, and leave all that they wrote.
+                raise NotFound(
+                    f"There is no such customer, but there is {min(namesakes)!r}. Give the id as it is spelled there."
+                )
+            kept = [_KEPT_NAMESAKE] * bool(namesakes)
+            receipt = self._erase(conn, customer, party if own else None, own, mentions - own, kept)
         if party is not None and own and not self.dry_run:
             # A ticket may have been opened meanwhile. From that commit on, it has taken no writes.
             with self.db.transaction() as conn:
                 if late := set(scope.of_customer(conn, self.tenant, party)) - own:
-                    self._erase(conn, customer, party, late, set())
+                    self._erase(conn, customer, party, late, set(), [])
         return receipt
 
     def _erase(
-        self, conn: Connection, customer: str, party: int | None, own: set[int], others: set[int]
+        self,
+        conn: Connection,
+        customer: str,
+        party: int | None,
+        own: set[int],
+        others: set[int],
+        kept: list[str],
     ) -> Receipt:
         name, address = naming.as_name(customer), naming.as_address(customer)
         tickets, holds = self._lock(conn, own | others), Holds(conn, self.tenant)
         holds.refuse(head for head in tickets if head.id in own)
-        losses, kept = [], []
+        losses = []
         for head in tickets:
             if head.id in own:
                 losses.append(scope.whole(conn, head, not is_alias(head.name) and bool(name(head.name))))
@@ -123,19 +142,22 @@ class Request:
         listed = {journal.id_of(ticket.conversation): ticket for ticket in old.tickets}
         with self.db.transaction() as conn:
             self._lock(conn, [])
-            # Workers apply retention again by themselves, and only they can tell what is still idle.
-            if old.action == "expire" or _is_applied(conn, self.tenant, old.id):
+            if _is_applied(conn, self.tenant, old.id):
                 return old.model_copy(update={"tickets": [], "parties": [], "reasons": [], "kept": []})
             own = scope.of_customer(conn, self.tenant, journal.id_of(old.customer)) if old.customer else []
-            tickets, losses = self._lock(conn, {*listed, *own}), {}
+            tickets, holds, losses = self._lock(conn, {*listed, *own}), Holds(conn, self.tenant), {}
             for head in tickets:
                 was = listed.get(head.id)
                 renamed = bool(was and was.renamed and not is_alias(head.name))
-                if was is None or was.whole:
+                if old.action == "expire":
+                    # The backup may be older than the limit itself, and then no worker would apply it.
+                    if not holds.over(head) and (lapsed := scope.whole(conn, head, until=old.at)).erased:
+                        losses[head.id] = lapsed
+                elif was is None or was.whole:
                     losses[head.id] = scope.whole(conn, head, renamed)
                 elif loss := scope.following(conn, head, was.changes, renamed):
                     losses[head.id] = loss
-            Holds(conn, self.tenant).refuse(head for head in tickets if head.id in losses)
+            holds.refuse(head for head in tickets if head.id in losses)
             entries = select(events.c.seq, events.c.hash).where(
                 journal.holds_event(self.tenant), read.is_kind(events, "hold", "receipt")
             )

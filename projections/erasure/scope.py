@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from datetime import datetime
 
 from sqlalchemy import ARRAY, BigInteger, ColumnElement, Connection, any_, func, literal, or_, select
 
@@ -32,13 +33,19 @@ def among(column: ColumnElement[int], ids: Collection[int]) -> ColumnElement[boo
     return column == any_(literal(list(ids), ARRAY(BigInteger)))
 
 
-def whole(conn: Connection, head: Head, renamed: bool = False) -> TicketErasure:
-    query = select(events.c.seq, events.c.kind).where(events.c.conversation == head.id, *_HAS_TEXT)
+def whole(
+    conn: Connection, head: Head, renamed: bool = False, until: datetime | None = None
+) -> TicketErasure:
+    """All of the ticket's text; with `until`, what it held by then, and every summary."""
+    e = events.c
+    query = select(e.seq, e.kind).where(e.conversation == head.id, *_HAS_TEXT)
+    if until:
+        query = query.where(or_(e.recorded_at <= until, e.kind.in_(_DERIVED)))
     kinds = dict(conn.execute(query).all())
     return TicketErasure(
         ticket=head.name,
         conversation=journal.spell(head.id),
-        whole=True,
+        whole=until is None or head.updated_at <= until,
         renamed=renamed,
         erased=runs(kinds),
         counts=Counter(kinds.values()),
@@ -111,7 +118,10 @@ def of_customer(conn: Connection, tenant: str, customer: int) -> list[int]:
 
 
 def recalling(conn: Connection, head: Head) -> set[int]:
-    """The ticket, and those whose prompts were given passages of it, directly or by way of another."""
+    """The ticket, and those that recall has joined to it, directly or by way of another.
+
+    Both ways count: a prompt's record refers to the other ticket's text, and the next prompt would quote it again.
+    """
     others = [] if head.customer is None else of_customer(conn, head.tenant, head.customer)
     query = select(events.c.conversation, events.c.payload).where(
         among(events.c.conversation, others),
@@ -121,17 +131,20 @@ def recalling(conn: Connection, head: Head) -> set[int]:
     links = {
         (passage[4], id)
         for id, record in conn.execute(query.execution_options(yield_per=1000))
-        for passage in payload.decode(record)["recalled"]
+        for passage in payload.decode(record).get("recalled", ())
+        if passage[4] is not None
     }
+    links |= {(id, source) for source, id in links}
     reached = {head.id}
     while more := {id for source, id in links if source in reached} - reached:
         reached |= more
     return reached
 
 
-def mentioning(conn: Connection, tenant: str, needle: Needle) -> set[int]:
-    """The tickets that hold the text. It reads the log, since no index has every spelling and every field."""
-    text, ours = events.c.payload, events.c.tenant == tenant
+def mentioning(conn: Connection, tenant: str, needle: Needle, ids: Collection[int] | None = None) -> set[int]:
+    """The tickets that hold the text, of all or of `ids`. It reads the log: no index has every spelling and field."""
+    text = events.c.payload
+    ours = events.c.tenant == tenant if ids is None else among(events.c.conversation, ids)
     suspect = func.strpos(func.lower(text.collate("C")), needle.clue) > 0
     query = select(events.c.conversation, events.c.kind, text).where(
         ours, *_HAS_TEXT, ~journal.holds_event(tenant), or_(suspect, text.regexp_match(_DISGUISE))

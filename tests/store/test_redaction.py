@@ -55,6 +55,15 @@ def test_a_number_is_found_however_it_is_grouped():
     assert masked(said, "4111 1111 1111 1234") == ["█" * 19, "█" * 16, "█" * 14, 4111, True, None]
 
 
+def test_a_number_is_found_as_it_was_typed():
+    assert masked("Call 555  -  0199 123.", "555  -  0199 123") == f"Call {'█' * 16}."
+
+
+def test_a_syllable_is_not_found_in_another():
+    assert masked(["이수가", "이순신"], "이수") == ["██가", "이순신"]
+    assert masked(["たなかが", "たなが"], "たなか") == ["███が", "たなが"]
+
+
 def test_keys_are_masked_and_none_is_lost():
     assert masked({"kiwi": 1, "KIWI": {"a kiwi": 2}}, "kiwi") == {"████": 1, "█████": {"a ████": 2}}
 

@@ -50,6 +50,8 @@ class LogPrivacy(LogBase):
         """After restoring a backup, erase again what it brought back. Returns the receipts that had an effect."""
         from foldlog.projections.erasure.receipts import Receipt
 
+        if not isinstance(receipts, Iterable) or isinstance(receipts, str | Mapping | Receipt):
+            raise InvalidInput("`receipts` must be a list of receipts, or of their JSON objects.", "receipts")
         try:
             given = sorted(map(Receipt.model_validate, receipts), key=lambda receipt: receipt.at)
         except ValidationError as error:
@@ -114,7 +116,7 @@ class TicketPrivacy(TicketBase):
     def redact(
         self, text: str, *, reason: str | None = None, dry_run: bool = False, actor: str | None = None
     ) -> Receipt:
-        """Mask a string for good, in any case and spelling, here and in the tickets that recalled from here.
+        """Mask a string for good, in any case and spelling, here and in the tickets that recall joined to this one.
 
         The summaries that covered it are dropped and folded again. `dry_run` gives only the scope.
         """

@@ -8,7 +8,7 @@ import pytest
 import foldlog
 from foldlog.importers import import_file
 from foldlog.projections.erasure import removal
-from tests.dumps import dump, traces
+from tests.dumps import dump, load, traces
 from tests.talk import agent, contents, user
 from tests.waiting import eventually
 
@@ -60,6 +60,16 @@ def test_an_address_that_was_never_a_customers_id_is_erased_as_a_sender(log, pos
     log.conversation("t", customer="c-1").append(user("Copying in."), actor=ADDRESS)
     assert not log.erase(customer=ADDRESS).empty
     assert traces(ADDRESS, dump(postgres, database_url)) == []
+
+
+def test_an_address_in_another_case_is_not_passed_over_in_silence(log):
+    log.conversation("a", customer=ADDRESS).append(user(f"I am {ADDRESS}."))
+    with pytest.raises(foldlog.NotFound, match=f"but there is '{ADDRESS}'"):
+        log.erase(customer=ADDRESS.title())
+    assert log.receipts() == []
+    log.conversation("b", customer=ADDRESS.title()).append(user("Me again."))
+    assert "spelled differently" in log.erase(customer=ADDRESS).kept[0]
+    assert log.erase(customer=ADDRESS.title()).kept == []
 
 
 def test_a_short_id_is_masked_only_in_reasons_about_that_customer(log):
@@ -133,6 +143,23 @@ def test_retention_erases_idle_tickets_of_its_channel_only(log):
     for days in (0, -1, float("nan"), "30", True):
         with pytest.raises(foldlog.InvalidInput):
             log.set_retention("chat", days)
+
+
+def test_receipts_of_retention_apply_to_a_backup_from_before_the_limit(
+    log, postgres, database_url, empty_database_url
+):
+    for name in ("idle", "resumed", "held"):
+        log.conversation(name).append(user("Long ago."), source_at=datetime.now(UTC) - timedelta(31))
+    load(postgres, empty_database_url, dump(postgres, database_url))
+    log.set_retention("default", 30)
+    log.catch_up()
+    with foldlog.connect(empty_database_url) as restored:
+        restored.conversation("resumed").append(user("Today."))
+        restored.hold(ticket="held")
+        assert [receipt.events for receipt in restored.reapply(log.receipts())] == [2]
+        left = {(hit.ticket, hit.snippet) for hit in restored.search()}
+        assert left == {("resumed", "Today."), ("held", "Long ago.")}
+        assert (restored.reapply(log.receipts()), restored.verify().ok) == ([], True)
 
 
 def test_a_running_worker_applies_a_new_retention(log, worker):

@@ -6,8 +6,9 @@ import json
 import pytest
 
 import foldlog
+from foldlog.store.aliases import alias
 from tests.dumps import dump, load, traces
-from tests.talk import agent, chat, contents, open_ticket, user
+from tests.talk import agent, chat, contents, open_ticket, user, words
 
 
 def test_the_rest_stays_and_the_receipt_says_what_went(log):
@@ -36,6 +37,28 @@ def test_the_rest_stays_and_the_receipt_says_what_went(log):
     assert ticket.redact("hunter22").empty
     assert ticket.redact("PIN").events == 1
     assert log.verify().ok
+
+
+def test_a_ticket_is_rid_of_the_text_that_it_recalled_from_another(log):
+    log.set_policy("default", {"strategy": "recall", "scope": "customer", "top_k": 1})
+    log.conversation("earlier", customer="c-1").append(user("The gate code is hunter22."))
+    ticket = log.conversation("later", customer="c-1")
+    prompt = ticket.prompt(user("What is the gate code?"))
+    assert "hunter22" in words(prompt)
+    log.conversation("apart", customer="c-1").append(user("Use swordfish7."))
+
+    receipt = ticket.redact("hunter22")
+    assert ([one.ticket for one in receipt.tickets], receipt.kept) == (["earlier"], [])
+    assert "hunter22" not in words(ticket.sent(prompt.seq))
+    assert "Another ticket of this customer" in ticket.redact("swordfish7").kept[0]
+    assert "gate code is ████████" in words(ticket.prompt(user("The gate code again?")))
+
+
+def test_a_saved_receipt_holds_no_digest_of_an_erased_id(log):
+    log.conversation("pin-4821").append(user("Hello."))
+    receipt = log.redact("4821")
+    assert receipt.tickets[0].ticket == alias("default", "pin-4821")
+    assert receipt.tickets[0].ticket[-16:] not in receipt.model_dump_json()
 
 
 def test_only_the_summaries_that_reached_the_text_are_dropped(log):
@@ -121,6 +144,9 @@ def test_receipts_erase_again_after_a_restore(log, postgres, database_url, empty
         for bad in ({"id": "x"}, saved[0] | {"tenant": "other"}, saved[0] | {"dry_run": True}):
             with pytest.raises(foldlog.InvalidInput):
                 restored.reapply([bad])
+        for bad in (None, "receipts.json", saved[0], kept[0]):
+            with pytest.raises(foldlog.InvalidInput, match="list of receipts"):
+                restored.reapply(bad)
     after = dump(postgres, empty_database_url)
     assert [traces(text, after) for text in ("hunter22", "swordfish7", "kumquats", "verity-c-2")] == [[]] * 4
 
