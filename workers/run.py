@@ -76,6 +76,8 @@ def _celery_worker(db: Database, broker_url: str | None, slots: Slots, name: str
 
 def _on_ready(sender: Any, **_: object) -> None:
     logger.info("%s is connected to the broker", sender.hostname)
+    # Celery has just turned this on. It would urge, at each loss of the broker, a setting that is made.
+    warnings.filterwarnings("ignore", category=PendingDeprecationWarning, module="celery")
     # With no timer set, Celery's event loop sleeps ten seconds before it sees a signal or sends an ack.
     sender.timer.call_repeatedly(0.5, lambda: None)
 

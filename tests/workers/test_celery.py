@@ -151,6 +151,7 @@ def test_a_429_slows_the_worker_and_loses_no_work(log, db, model_server, worker,
     )
     eventually(lambda: worker.log.read_text().count("Connection to broker lost"))
     wait_for_a_celery_task(log, worker)
+    assert "Deprecation" not in worker.log.read_text()
 
 
 def test_two_workers_share_the_work_while_redis_is_down_and_once_it_is_back_and_emptied(
