@@ -45,6 +45,10 @@ def test_text_that_mentions_a_tag_is_not_html():
         "\n\n##- Please type your reply above this line -##\nWas it twice?",
         "\n\n-- \ncustomer-one\nHead of things\n+1 555 0100",
         "\n\nBest regards,\nCustomer One\nExample Ltd | 555 0100",
+        "\n\nKind regards\nCustomer van Example\nHead of sales, Example Ltd.\nwww.example.com",
+        "\n\nCheers,\ncustomer",
+        "\n--\nCustomer One\nExample Ltd",
+        "\n\n> Was it twice?",
         "\n\nThanks,\nCustomer\n\nSent from my iPhone",
     ],
 )
@@ -64,6 +68,15 @@ def test_quoted_replies_and_signatures_are_left_out(rest):
         "Warning: the mail never came.\nPlease send it again.",
         "See below.\n\n----- Forwarded message -----\nFrom: Bank\nDate: Monday\nSubject: Charge\n\n$40",
         "> all of it\n> is quoted",
+        "Hello\nThank you.\nNow cancel the subscription.",
+        "Hi\n\nThanks!\nIt works now",
+        "Hallo\nThanks\nBitte sofort stornieren",
+        "It broke.\nThanks,\nOne\nThe tracking number is 1Z999",
+        "Two things.\n--\nThe lamp came broken.",
+        "The page says:\n\n> Card declined\n> Code 51\n\nWhat now?",
+        "It is urgent.\n>100 users are locked out",
+        "Hello\nOn 3 March at 10:00 your colleague wrote:\nthe refund is approved.\nWhere is it?",
+        "My answers are inline.\n\nFrom: Desk\nSent: Tuesday\nSubject: Bill\n\nWhich plan? Team.",
     ],
 )
 def test_what_only_resembles_them_stays(text):

@@ -37,8 +37,17 @@ _CLOSING = re.compile(
     re.IGNORECASE,
 )
 _NAME = re.compile(r"[^\W\d_][^\s\d]*(?: [^\s\d]+){0,3}$")
+# The small words of names, titles and firms.
+_CARD_WORDS = re.compile(r"van|von|de[lnr]?|d[ai]|l[ae]|of|and|at|for|from|team|support|manager")
+_WORD = re.compile(r"(?<!\S)[^\W\d_]+(?=[.,!]?(?:\s|$))")
+_PERSON = re.compile(r"\b(?:I|you|your|he|she|they|we)\b")
+_INLINE = re.compile(
+    r"\bin-?line\b|\b(?:answers?|comments?|repl(?:y|ies)|responses?|see) (?:are |is )?"
+    r"(?:below|in (?:red|blue|green|bold|caps))\b",
+    re.IGNORECASE,
+)
 _POSTSCRIPT = re.compile(r"P\.? ?S\b", re.IGNORECASE)
-_STILL_TALKING = re.compile(r"\?$|\b(?:I|[Mm]y|[Oo]rder|[Ii]nvoice|[Aa]ccount (?:no|number))\b")
+_STILL_TALKING = re.compile(r"\?$|\b(?:I|[Mm]y|[Pp]lease|[Oo]rder|[Ii]nvoice|[Aa]ccount (?:no|number))\b")
 
 
 def newest(text: str, *, mail: bool) -> str:
@@ -51,7 +60,7 @@ def newest(text: str, *, mail: bool) -> str:
     end = next((index for index, cue in enumerate(cues) if _FORWARDED.match(cue)), len(lines))
     own, whole = _unquoted(cues[:end], mail)
     if mail:
-        own = _unsigned(own, cues)
+        own = _unsigned(own, cues, lines)
     kept = [lines[index] for index in own] + (lines[end:] if whole else [])
     if len(kept) == len(lines):
         return text
@@ -61,17 +70,24 @@ def newest(text: str, *, mail: bool) -> str:
 def _unquoted(cues: list[str], mail: bool) -> tuple[list[int], bool]:
     """The lines outside quotes, and whether the sender's own text runs to the end."""
     kept: list[int] = []
-    quoting = mail
+    quoting, cited = mail, False
     for index, cue in enumerate(cues):
-        if cue.startswith(">") and quoting:
-            continue
+        if cue.startswith(">"):
+            if quoting and not cited and not _is_comparison(cues, index):
+                continue
+        elif cue:
+            # What the sender introduces, such as an error's text, is not the thread's history.
+            cited = cue.endswith(":") and not (
+                _DATED.search(cue) or _WROTE.search(cue) or _INLINE.search(cue)
+            )
         history = _DIVIDER.match(cue) or _opens_headers(cues, index)
         wrapped = bool(kept and _OPENS_ATTRIBUTION.match(cues[index - 1])) and kept[-1] == index - 1
         if cue.endswith((":", "：")) and _WROTE.search(cue) and (wrapped or _DATED.search(cue)):
             following = next((line for line in cues[index + 1 : index + 4] if line), "")
             marked = following.startswith(">")
             # With no `>` after it, only a client's full formula shows that the rest is history.
-            if marked or ((wrapped or _OPENS_ATTRIBUTION.match(cue)) and re.search(r"\d:\d\d|@", cue)):
+            formula = (wrapped or _OPENS_ATTRIBUTION.match(cue)) and re.search(r"\d:\d\d|@", cue)
+            if marked or (formula and not _PERSON.search(cue)):
                 if wrapped and not _OPENS_ATTRIBUTION.match(cue):
                     kept.pop()
                 if marked:
@@ -79,11 +95,20 @@ def _unquoted(cues: list[str], mail: bool) -> tuple[list[int], bool]:
                     continue
                 history = True
         if history:
+            # Answers that were typed into unmarked history can't be told from it.
+            if any(_INLINE.search(cues[at]) for at in kept):
+                return [*kept, *range(index, len(cues))], True
             while kept and (not cues[kept[-1]] or _RULE.match(cues[kept[-1]])):
                 kept.pop()
             return kept, False
         kept.append(index)
     return kept, True
+
+
+def _is_comparison(cues: list[str], index: int) -> bool:
+    """A lone line like `>100 users are locked out`."""
+    around = cues[max(index - 1, 0) : index + 2]
+    return bool(re.match(r">=?[$€£]?\d", cues[index])) and sum(cue.startswith(">") for cue in around) == 1
 
 
 def _opens_headers(cues: list[str], index: int) -> bool:
@@ -94,23 +119,43 @@ def _opens_headers(cues: list[str], index: int) -> bool:
     return any(map(_SENT.match, block)) and any(map(_SUBJECT.match, block))
 
 
-def _unsigned(own: list[int], cues: list[str]) -> list[int]:
+def _unsigned(own: list[int], cues: list[str], lines: list[str]) -> list[int]:
+    if any(_DIVIDER.match(cues[index]) or _opens_headers(cues, index) for index in own):
+        return own
     own = [index for index in own if not _DEVICE.match(cues[index])]
     written = [index for index in own if cues[index]]
     end = next((at for at in range(len(written)) if _POSTSCRIPT.match(cues[written[at]])), len(written))
     for at in range(max(1, end - 16), end):
         cue, after = cues[written[at]], [cues[index] for index in written[at + 1 : end]]
-        if (cue == "--" and not any(line.endswith("?") for line in after)) or (
-            _CLOSING.match(cue) and _is_card(after)
-        ):
+        if cue == "--":
+            # Mail programs end the mark with a space. Without one, it may be the sender's own rule.
+            marked = lines[written[at]] == "-- " or not any(map(_is_talk, after[:2]))
+            signs = marked and not any(line.endswith("?") for line in after)
+        else:
+            signs = bool(_CLOSING.match(cue)) and _is_card(after, cue)
+        if signs:
             resumes = written[end] if end < len(written) else len(cues)
             return [index for index in own if not written[at] <= index < resumes]
     return own
 
 
-def _is_card(lines: list[str]) -> bool:
+def _is_card(lines: list[str], closing: str) -> bool:
     """A name, then a title, an address or the like."""
     lines = lines[: lines.index("--")] if "--" in lines else lines
     if not lines or not _NAME.match(lines[0]) or len(lines) > 8:
         return False
-    return all(len(line) <= 80 and not _STILL_TALKING.search(line) for line in lines)
+    name = lines[0]
+    # Only after a comma is a word in lower case sure to be a name.
+    if (_small_words(name) or name.endswith("!")) and not (closing.endswith(",") and " " not in name):
+        return False
+    return all(len(line) <= 80 and not _is_talk(line) for line in lines)
+
+
+def _is_talk(line: str) -> bool:
+    """Whether it reads as a sentence, rather than as a line of a business card."""
+    ends_one = line.endswith((".", "!")) and _small_words(line.split()[-1])
+    return bool(_STILL_TALKING.search(line) or ends_one) or _small_words(line) > 1
+
+
+def _small_words(line: str) -> int:
+    return sum(word.islower() and not _CARD_WORDS.fullmatch(word) for word in _WORD.findall(line))
