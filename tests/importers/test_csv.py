@@ -149,3 +149,49 @@ def test_rows_with_ids_may_continue_a_ticket_and_never_share_one(desk):
     assert desk.said("1") == [("user", "yes")] * 2
     with pytest.raises(Conflict, match=r"line 3: another message has the same id, at .*line 2"):
         desk.load(header + "2,a,user,one\n2,a,user,two\n")
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "customer"),
+    [
+        ("author", "One <One@home.example>", "one@home.example"),
+        ("author_name,author_email", "One,one@home.example", "one@home.example"),
+        ("author_id", "17", "north:17"),
+        ("author", "One", None),
+    ],
+)
+def test_a_writer_with_an_address_or_an_id_is_the_customer(desk, columns, cells, customer):
+    content = (
+        f"ticket_id,role,text,{columns}\n1,agent,Hello,{cells.replace('ne', 'ther')}\n1,user,Hi,{cells}\n"
+    )
+    report = desk.load(content, account="north")
+    assert desk.events("north:1")[0].customer == customer
+    assert any("--column customer" in note for note in report.notes) == (customer is None)
+
+
+@pytest.mark.parametrize(
+    ("columns", "hidden", "shown"),
+    [
+        ("Is Internal Note", "TRUE", "FALSE"),
+        ("IsPublished", "false", "true"),
+        ("Visible to customer", "no", "yes"),
+        ("private,internal", "no,yes", "no,no"),
+        ("type,internal_id", "side_conversation,2", "Public reply,1"),
+    ],
+)
+def test_any_column_that_hides_a_row_does_so(desk, columns, hidden, shown):
+    desk.load(f"ticket_id,role,text,{columns}\n1,agent,a,{hidden}\n1,agent,b,{shown}\n")
+    assert desk.said("1") == [("note", "a"), ("assistant", "b")]
+
+
+def test_a_direction_gives_the_side_where_agents_are_called_users(desk):
+    desk.load("conversation_id,sender_type,message_type,content\n1,User,outgoing,a\n1,Contact,incoming,b\n")
+    assert desk.said("1") == [("assistant", "a"), ("user", "b")]
+
+
+@pytest.mark.parametrize("value", ["Fri 03/04/2026 14:30", "14:30 03/04/2026", "2:30 PM, 03/04/2026"])
+def test_a_date_is_as_doubtful_after_a_weekday_or_a_time(desk, value):
+    with pytest.raises(InvalidInput, match="ambiguous"):
+        desk.load(timed(value))
+    desk.load(timed(value), dates="dmy")
+    assert desk.events("0")[0].source_at == datetime(2026, 4, 3, 14, 30, tzinfo=UTC)

@@ -68,7 +68,7 @@ def test_threads_follow_headers_not_subjects_or_order(desk):
 
 
 def test_mail_that_the_customer_was_not_sent_is_internal(desk):
-    desk.load(
+    report = desk.load(
         mbox(
             mail(1, CUSTOMER, DESK, "Refund?"),
             mail(2, AGENT, "boss@desk.example", "Is this fraud?", [1]),
@@ -78,6 +78,7 @@ def test_mail_that_the_customer_was_not_sent_is_internal(desk):
         )
     )
     assert [role for role, _ in threads(desk)[0]] == ["user", "note", "note", "note", "user"]
+    assert any("second outsider" in note for note in report.notes)
 
 
 @pytest.mark.parametrize("agents", [[], ["@desk.example"]])
@@ -142,3 +143,30 @@ def test_a_mail_with_no_sender_is_named_by_its_line(desk):
     good = mbox(mail(1, CUSTOMER, DESK, "Help"))
     with pytest.raises(InvalidInput, match=f"line {good.count(10) + 1}: the mail has no From"):
         desk.load(good + b"From - Tue Mar  3 09:00:00 2026\nSubject: Odd\n\nText\n")
+
+
+def test_a_maildirs_sent_mail_is_read_and_its_drafts_are_internal(desk):
+    desk.write(bytes(mail(1, CUSTOMER, DESK, "Help")), "box/cur/1:2,S")
+    desk.write(bytes(mail(2, DESK, CUSTOMER, "Here", [1])), "box/.Sent/cur/2:2,S")
+    desk.write(bytes(mail(3, DESK, CUSTOMER, "Unsent", [1])), "box/.Drafts/cur/3:2,S")
+    desk.write(bytes(mail(4, DESK, CUSTOMER, "Flagged", [1])), "box/cur/4:2,DS")
+    for folder in ("", ".Sent", ".Drafts"):
+        (desk.folder / "box" / folder / "tmp").mkdir()
+    import_file(desk.log, desk.folder / "box")
+    assert threads(desk) == [
+        [("user", "Help"), ("assistant", "Here"), ("note", "Unsent"), ("note", "Flagged")]
+    ]
+
+
+@pytest.mark.parametrize("agents", [[], ["@desk.example"]])
+def test_a_contact_forms_mail_is_from_the_one_who_filled_it_in(desk, agents):
+    form = mail(1, "form@desk.example", DESK, "Help", **{"Reply-To": CUSTOMER})
+    desk.load(mbox(form, mail(2, DESK, CUSTOMER, "Here", [1])), agents=agents)
+    assert threads(desk) == [[("user", "Help"), ("assistant", "Here")]]
+    assert desk.events(*desk.tickets())[0].customer == CUSTOMER
+
+
+def test_a_forward_within_a_thread_keeps_its_text_in_any_language(desk):
+    body = "Hier.\n\nVon: Bank\nGesendet: Montag\nBetreff: Beleg\n\n40 Euro"
+    desk.load(mbox(mail(1, CUSTOMER, DESK, "Hilfe"), mail(2, CUSTOMER, DESK, body, [1], Subject="WG: Beleg")))
+    assert threads(desk)[0][1][1].endswith("40 Euro")

@@ -185,3 +185,12 @@ def test_a_misshapen_record_names_its_line_and_field(desk):
         desk.load("\n".join(map(json.dumps, lines)))
     assert "secret" not in str(error.value)
     assert desk.tickets() == []
+
+
+def test_comments_without_a_requester_are_erased_with_their_evident_customer(desk):
+    comments = [comment(1, 20, "You are late."), comment(2, 10, "Sorry."), comment(3, 20, "Again.", False)]
+    desk.load({"comments": comments}, ticket="1")
+    assert [role for role, _ in desk.said("zendesk:1")] == ["assistant", "user", "note"]
+    assert desk.events("zendesk:1")[0].customer == "zendesk:10"
+    assert not desk.log.erase(customer="zendesk:10").empty
+    assert desk.load({"comments": comments}, ticket="1").added == 0

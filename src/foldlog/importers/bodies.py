@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from foldlog.importers import markup, replies
 from foldlog.store.messages import Json
 
-_FORWARD = re.compile(r"\s*(?:fwd?|wg|tr|rv)\s?:", re.IGNORECASE)
+FORWARD = re.compile(r"\s*(?:fwd?|wg|tr|rv)\s?:", re.IGNORECASE)
 
 
 def compose(
@@ -21,7 +21,7 @@ def compose(
 ) -> Json | None:
     """The message, or None where there is nothing to read. `subject` is for a ticket's first message."""
     text = markup.to_text(body or "") if html else (body or "").replace("\r\n", "\n").strip()
-    if not (subject and _FORWARD.match(subject)):
+    if not (subject and FORWARD.match(subject)):
         text = replies.newest(text, mail=mail)
     if subject and subject.strip() not in text:
         text = f"Subject: {subject.strip()}\n\n{text}".strip()

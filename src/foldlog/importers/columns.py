@@ -12,6 +12,7 @@ NAMES = {
     "text": "content text body message comment messagetext messagebody commentbody plainbody htmlbody",
     "role": "role authorrole sendertype authortype senderrole direction",
     "author": "author sender from speaker authorname sendername authoremail senderemail authorid senderid",
+    "address": "authoremail senderemail fromemail fromaddress authorid senderid",
     "time": "timestamp createdat sentat datetime created createddate date time",
     "private": "private isprivate internal isinternal privatenote internalnote",
     "public": "public ispublic",
@@ -40,6 +41,22 @@ FLAGS = {
     for word in words.split()
 }
 NOTE = re.compile(r"note|private|internal|whisper|activity", re.IGNORECASE)
+# Further columns that may hide a row, beside those that NAMES has.
+PRIVATE_TITLE = re.compile(
+    r"(?:comment|message)?(?:is)?(?:private|internal|confidential|hidden|note|draft|whisper|staffonly|agentonly)"
+    r"(?:note|comment|message|reply|only|flag)?"
+)
+PUBLIC_TITLE = re.compile(
+    r"(?:comment|message)?(?:is)?(?:public|published|(?:customer)?visible|customerfacing)"
+    r"(?:comment|message|reply|flag|tocustomer)?"
+)
+# A `type` column may give the kind of the message, its medium, or the kind of its ticket.
+SHOWN_TYPE = re.compile(
+    r"(?:public|customer|user|agent|admin|bot|incoming|outgoing|inbound|outbound|quick)?"
+    r"(?:message|comment|reply|response|answer|question|text|html|chat|email|mail|sms|whatsapp|image|file"
+    r"|attachment|template|incident|problem|task)?"
+)
+SIDES = {"incoming": "user", "inbound": "user", "outgoing": "assistant", "outbound": "assistant"}
 SHOWN = {"customer", "public", "external", "all"}
 
 
@@ -62,6 +79,17 @@ def locate(header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, int]:
     if "time" not in chosen and "time" in names and names[found["time"]] == "date":
         found["hour"] = names.index("time")
     return found
+
+
+def hiding(header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, bool]:
+    """The titles of all columns that say whether a row is private, each with the flag that says it is."""
+    kinds = [("private", PRIVATE_TITLE, True), ("public", PUBLIC_TITLE, False)]
+    return {
+        title: flag
+        for field, pattern, flag in kinds
+        for title in header
+        if field not in chosen and pattern.fullmatch(plain(title))
+    }
 
 
 def lacking(found: Mapping[str, int], chosen: Mapping[str, str]) -> list[str]:

@@ -20,7 +20,8 @@ class Entry(NamedTuple):
 
     `message` is None for an entry with no text, such as a change of status. Its role is None where
     the export doesn't say on which side the author is. `certain` says that the ticket's id names the
-    desk's account too, so that it can't be another desk's ticket of the same number.
+    desk's account too, so that it can't be another desk's ticket of the same number. `party` is
+    the author's id or address, which unlike a name can stand for a customer.
     """
 
     ticket: str
@@ -33,6 +34,7 @@ class Entry(NamedTuple):
     customer: str | None = None
     certain: bool = False
     place: str = ""
+    party: str | None = None
 
 
 class Ticket(NamedTuple):

@@ -102,4 +102,5 @@ def _entry(conversation: _Conversation, item: _Source, account: str | None, plac
         customer=conversation.contact and qualified("intercom", account, conversation.contact),
         certain=account is not None,
         place=place,
+        party=party,
     )

@@ -10,7 +10,7 @@ from hashlib import sha256
 from typing import IO, NamedTuple
 
 from foldlog.files import decoded
-from foldlog.importers.bodies import compose, present
+from foldlog.importers.bodies import FORWARD, compose, present
 from foldlog.importers.entries import Entry, Options
 from foldlog.store.errors import InvalidInput, TooLarge
 
@@ -20,6 +20,11 @@ _BOM = b"\xef\xbb\xbf"
 # Not every writer escapes a body's "From " lines, so a separator must look like one.
 _SEPARATOR = re.compile(rb"From (?:\S* .{0,40}\d:\d\d.{0,40}|-|\S+@\S+)\s*$")
 _ESCAPED = re.compile(rb"^>(>*From )", re.MULTILINE)
+_DRAFT_HEADERS = {"x-unsent", "x-mozilla-draft-info", "x-apple-auto-saved"}
+# In a Drafts folder or mbox, or with a Maildir's flag for a draft.
+_DRAFT_PLACE = re.compile(
+    r"(?i:(?:^|[/\\.])drafts(?:\.mbox)?(?:[/\\](?:(?:cur|new)[/\\])?[^/\\]+|, line \d+)$)|:2,D[A-Z]*$"
+)
 _HEADER = re.compile(rb"[!-9;-~]+:")
 _MAIL_HEADER = re.compile(rb"^(?:from|message-id|received|return-path|delivered-to):", re.I | re.M)
 
@@ -80,6 +85,8 @@ def _mail(mail: Message, place: str, options: Options) -> Mail:
     own = next(iter(_ids(headers.get("message-id", ""))), None)
     parents = _ids(headers.get("references", "")) + _ids(headers.get("in-reply-to", ""))[:1]
     subject = _words(headers.get("subject", ""))
+    if "x-original-from" in headers or not (parents or FORWARD.match(subject)):
+        name, sender = _relayed_for(sender, recipients, headers) or (name, sender)
     plain, html = "\n\n".join(bodies["plain"]).strip(), "\n".join(bodies["html"])
     source = {
         "desk": "email",
@@ -92,7 +99,7 @@ def _mail(mail: Message, place: str, options: Options) -> Mail:
         "html": html if plain else None,
     }
     # A forward answers a mail that the desk has not seen.
-    shown = subject if not parents or re.match(r"(?i)fwd?:", subject) else None
+    shown = subject if not parents or FORWARD.match(subject) else None
     message = compose(
         None,
         plain or html,
@@ -102,12 +109,27 @@ def _mail(mail: Message, place: str, options: Options) -> Mail:
         subject=shown,
         attachments=bodies["attachments"],
     )
-    draft = "x-unsent" in headers or "Draft" in headers.get("x-gmail-labels", "")
+    draft = (
+        not _DRAFT_HEADERS.isdisjoint(headers)
+        or "Draft" in headers.get("x-gmail-labels", "")
+        or _DRAFT_PLACE.search(place)
+    )
     entry = Entry(
         "", message, "internal" if draft else "customer", own and f"email:{own}", sender, _time(headers)
     )
     ids = [*parents, own or sha256(repr(sorted(headers.items())).encode()).hexdigest()]
     return Mail(ids, entry._replace(channel="email", certain=True, place=place))
+
+
+def _relayed_for(
+    sender: str, recipients: list[tuple[str, str]], headers: dict[str, str]
+) -> tuple[str, str] | None:
+    """A contact form or a group mails the desk from the desk's own domain, with the writer in Reply-To."""
+    domain = "@" + sender.rpartition("@")[2]
+    if not recipients or not all(address.endswith(domain) for _, address in recipients):
+        return None
+    writers = _addresses(headers, "x-original-from", "reply-to")
+    return next((writer for writer in writers[:1] if not writer[1].endswith(domain)), None)
 
 
 def _collect(part: Message, bodies: dict[str, list[str]], place: str, options: Options) -> None:

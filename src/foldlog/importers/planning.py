@@ -46,6 +46,8 @@ class Planner:
             known = matching.customer_of(entries) or (head.customer_name if head else None)
             entries = self.sides.settle(entries, known, opener)
         customer = matching.customer_of(entries)
+        if not (customer or ticket.verbatim or (head and (head.customer or head.customer_name))):
+            customer = self.sides.evident_customer(entries)
         channel = self.channel or next((entry.channel for entry in entries if entry.channel), None)
         fresh, head = head is None, head or heads.blank(self.tenant, ticket.id, channel)
         try:

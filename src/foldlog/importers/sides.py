@@ -37,8 +37,22 @@ class Sides:
             settled.append(entry)
         return settled
 
+    def evident_customer(self, entries: Sequence[Entry]) -> str | None:
+        """Where the export names none: the first to write on the customer's side."""
+        asked = (entry for entry in entries if _role(entry) == "user" and entry.audience == "customer")
+        first = next(asked, None)
+        if first and first.actor and not first.party:
+            self._report.note(
+                "Two people may share a name, so tickets whose writer has no id or address get no customer, "
+                "and erasing a customer misses them: see --column customer=NAME."
+            )
+        return first.party if first else None
+
     def _guess(self, entries: list[Entry], customer: str | None) -> set[str | None]:
-        first = next((entry for entry in entries if entry.audience == "customer" and not _role(entry)), None)
+        public = [entry for entry in entries if entry.audience == "customer" and not _role(entry)]
+        # Whoever writes notes is of the desk, even if they opened the ticket.
+        staff = {entry.actor for entry in entries if entry.audience == "internal"}
+        first = min(public, key=lambda entry: entry.actor in staff, default=None)
         # A desk spells its requester as it does its authors. A table's two columns may differ.
         if first is None or (customer and _source(first).get("desk")):
             return set()
@@ -66,6 +80,11 @@ class Sides:
             sender, to = entry.actor or "", _source(entry).get("to", ())
             by_desk = sender != customer and (self._names_agent(sender) or _domain(sender) in domains)
             by_desk |= sender != customer and not self._agents and customer in to and not desk & set(to)
+            if not by_desk and customer not in (sender, *to) and not _BOUNCE.match(sender):
+                self._report.note(
+                    "Some threads have mail from a second outsider, who did not copy the customer. "
+                    "It is kept there as an internal note."
+                )
             settled.append(
                 entry._replace(
                     message={**(entry.message or {}), "role": "assistant" if by_desk else "user"},

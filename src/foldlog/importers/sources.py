@@ -137,7 +137,7 @@ def files_in(paths: Sequence[AnyPath]) -> Iterator[Path]:
             continue
         found = False
         for folder, folders, names in os.walk(path, onerror=_unreadable):
-            folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+            folders[:] = sorted(name for name in folders if _is_wanted(Path(folder, name)))
             maildir = Path(folder).name in ("cur", "new") and Path(folder).with_name("tmp").is_dir()
             for name in sorted(names):
                 if not name.startswith(".") and (
@@ -149,6 +149,13 @@ def files_in(paths: Sequence[AnyPath]) -> Iterator[Path]:
             raise InvalidInput(
                 f"{path} holds no file that ends in {', '.join(sorted(_SUFFIXES))}. Name the files."
             )
+
+
+def _is_wanted(folder: Path) -> bool:
+    """A Maildir's own subfolders, such as `.Sent`, look hidden."""
+    if folder.name.startswith("."):
+        return (folder / "cur").is_dir() and folder.name.lower() not in (".trash", ".junk", ".spam")
+    return folder.name != "__MACOSX"
 
 
 def _unreadable(error: OSError) -> None:

@@ -18,6 +18,7 @@ from foldlog.store.payload import MAX_BYTES
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 30
 _LONGEST_HEADER = 64 * 1024
+_ADDRESS = re.compile(r"(?<![^\s<])[^\s<>@]+@[^\s<>@]+")
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?E\+\d\d")
 
 
@@ -31,12 +32,11 @@ class _Layout(NamedTuple):
 def read(file: IO[str], name: str, options: Options, report: Report) -> Iterator[Entry]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     layout = _layout(file, name, options)
-    reader = _Reader(
-        options, report, Clock(options.timezone, options.dates, lambda: _times(file, name, layout))
-    )
-    others = [
-        (title, at) for at, title in enumerate(layout.header) if title and at not in layout.fields.values()
-    ]
+    clock = Clock(options.timezone, options.dates, lambda: _times(file, name, layout))
+    # An address that isn't the author's name too is kept with the other columns.
+    taken = {at for field, at in layout.fields.items() if field != "address"}
+    others = [(title, at) for at, title in enumerate(layout.header) if title and at not in taken]
+    reader = _Reader(options, report, clock, columns.hiding([title for title, _ in others], options.columns))
     fields = layout.fields.items()
     for line, row in _rows(file, name, layout):
         cells = {field: row[at].strip() for field, at in fields}
@@ -116,8 +116,8 @@ def _times(file: IO[str], name: str, layout: _Layout) -> Iterator[str]:
 
 
 class _Reader:
-    def __init__(self, options: Options, report: Report, clock: Clock) -> None:
-        self._options, self._report, self._clock = options, report, clock
+    def __init__(self, options: Options, report: Report, clock: Clock, hiding: dict[str, bool]) -> None:
+        self._options, self._report, self._clock, self._hiding = options, report, clock, hiding
 
     def entry(self, cells: dict[str, str], others: dict[str, str], place: str) -> Entry:
         if not cells["ticket"]:
@@ -129,6 +129,9 @@ class _Reader:
                     f"a spreadsheet has rounded an id to {cells[field]}. Export that column as text."
                 )
         audience = _audience(cells)
+        for title, flag in self._hiding.items():
+            if columns.FLAGS.get(others.get(title, "").strip().lower()) is flag:
+                audience = "internal"
         author, customer = cells.get("author") or None, cells.get("customer") or None
         role = self._role(cells.get("role") or author or "")
         if role is None and cells.get("role"):
@@ -137,7 +140,16 @@ class _Reader:
             role, audience = "assistant", "internal"
         elif role and not cells.get("role"):
             author = None
-        elif role is None and author is None:
+        if kind := cells.get("type") and columns.plain(cells["type"]):
+            # The direction wins, since some desks call their agents users.
+            role = columns.SIDES.get(kind, role)
+            if role != "user" and audience == "customer" and not columns.SHOWN_TYPE.fullmatch(kind):
+                self._report.note(
+                    "Rows of a type that is not known here are kept as internal notes. "
+                    "If the column says something else, pass --column type=."
+                )
+                audience = "internal"
+        if role is None and author is None:
             raise InvalidInput("the row has no role and no author. Fill one in, or remove the row.", "role")
         text, time, channel = cells["text"], cells.get("time"), cells.get("channel") or None
         if time and "hour" in cells:
@@ -162,7 +174,14 @@ class _Reader:
             customer,
             False,
             place,
+            self._party(cells.get("address") or "", author or ""),
         )
+
+    def _party(self, address: str, author: str) -> str | None:
+        """An address is the same person's at any desk, and an id only at its own."""
+        if mail := _ADDRESS.search(f"{address} {author}"):
+            return mail[0].lower()
+        return self._options.prefixed(whole(address)) if address and not _ROUNDED.fullmatch(address) else None
 
     def _role(self, word: str) -> str | None:
         return columns.ROLES.get(word) or columns.ROLES.get(columns.plain(word))

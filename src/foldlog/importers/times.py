@@ -9,7 +9,11 @@ from zoneinfo import ZoneInfo
 from foldlog.importers.entries import DateOrder
 from foldlog.store.errors import InvalidInput
 
-_NUMERIC_DATE = re.compile(r"(\d{1,2})[/.-] ?(\d{1,2})[/.-] ?(\d{4}|\d\d)(?!\d),?")
+# A weekday or the time of day may come first.
+_NUMERIC_DATE = re.compile(
+    r"(?:[^\W\d]+\.?,? +)?(?P<clock>\d{1,2}:\d\d(?::\d\d)?(?:\s?[AaPp][Mm])?,? +)?"
+    r"(?P<date>(\d{1,2})[/.-] ?(\d{1,2})[/.-] ?(\d{4}|\d\d))(?!\d),?"
+)
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 # Mail's own abbreviations, and others that have one meaning.
@@ -57,12 +61,13 @@ class Clock:
         if _NUMBER.fullmatch(value) and len(value) != 14:
             return _from_number(float(value.replace(",", ".")))
         if date := _NUMERIC_DATE.match(value):
-            return datetime.combine(self._date(date), _spelled("2000-01-01 " + value[date.end() :]).timetz())
+            clock = _spelled(f"2000-01-01 {date['clock'] or ''}{value[date.end() :]}")
+            return datetime.combine(self._date(date), clock.timetz())
         return _spelled(value)
 
     def _date(self, date: re.Match[str]) -> datetime:
-        first, second, third = map(int, date.groups())
-        if self._order is None and (first != second or len(date[3]) == 2):
+        first, second, third = map(int, date.groups()[-3:])
+        if self._order is None and (first != second or third < 100):
             self._order = self._evident_order(date)
         day, month, year = {"mdy": (second, first, third), "ymd": (third, second, first)}.get(
             self._order or "", (first, second, third)
@@ -71,13 +76,13 @@ class Clock:
 
     def _evident_order(self, doubtful: re.Match[str]) -> DateOrder:
         # No locale writes the month first with dots.
-        if "." in doubtful[0]:
+        if "." in doubtful["date"]:
             return "dmy"
         for value in self._column():
-            if (date := _NUMERIC_DATE.match(value)) and (int(date[1]) > 12) != (int(date[2]) > 12):
-                return "dmy" if int(date[1]) > 12 else "mdy"
+            if (date := _NUMERIC_DATE.match(value)) and (int(date[3]) > 12) != (int(date[4]) > 12):
+                return "dmy" if int(date[3]) > 12 else "mdy"
         raise InvalidInput(
-            f"{doubtful[0]!r} is ambiguous: the day or the month may come first, and no other date in the "
+            f"{doubtful['date']!r} is ambiguous: the day or the month may come first, and no other date in the "
             "file shows which. Pass --dates dmy or --dates mdy."
         )
 

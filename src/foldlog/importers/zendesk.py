@@ -199,6 +199,7 @@ def _entry(event: _Event | None, scope: _Scope, place: str, subject: str | None 
         audience="customer" if kind in _COMMENTS and event.public else "internal",
         key=f"zendesk:{event.id}",
         actor=(author.handle if role == "assistant" else None) or party,
+        party=party,
         at=event.created_at,
         channel=scope.channel or (event.channel if message else None),
     )
