@@ -113,3 +113,22 @@ def test_the_same_numbers_from_another_unnamed_account_are_refused(desk):
 def test_a_message_without_a_conversation_is_refused():
     with pytest.raises(InvalidInput, match="conversation_id"):
         read_message({"id": 1, "message_type": 0, "content": "Hello"})
+
+
+def test_a_bots_reply_is_recognised_wherever_the_desk_lists_it(desk):
+    desk.load(conversation(message(1, 0, "Hello")))
+    ticket = desk.log.conversation("chatwoot:1:7")
+    ticket.retract(ticket.append({"role": "assistant", "content": "Never sent"}).seq)
+    ticket.append({"role": "assistant", "content": "Hi"}, key="the bot's own key")
+    export = conversation(message(1, 0, "Hello"), message(2, 0, "Anyone?"), message(3, 1, "Hi"))
+    assert [desk.load(export).added for _ in range(2)] == [1, 0]
+
+
+def test_a_deleted_message_leaves_the_prompts_and_its_notice_is_not_stored(desk):
+    desk.load(conversation(message(1, 0, "My password"), message(2, 0, "Hello")))
+    gone = [message(id, 0, "This message was deleted", content_attributes={"deleted": True}) for id in (1, 3)]
+    report = desk.load(conversation(*gone, message(2, 0, "Hello")))
+    assert (report.added, report.retracted) == (0, 1)
+    assert desk.log.conversation("chatwoot:1:7").preview().to_openai() == [
+        {"role": "user", "content": "Hello"}
+    ]

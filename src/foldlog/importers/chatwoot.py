@@ -64,6 +64,12 @@ def recognises(data: Json) -> bool:
     return not {"message_type", "inbox_id", "contact_inbox", "event"}.isdisjoint(data)
 
 
+def is_deleted(data: Json) -> bool:
+    """Chatwoot keeps a deleted message, with a notice in place of its text."""
+    attributes = data.get("content_attributes")
+    return isinstance(attributes, dict) and bool(attributes.get("deleted"))
+
+
 def read_message(data: Json, account: str | None = None) -> Entry:
     """One message, as an API or a webhook gives it. Either shape lands on the same ticket and key.
 
@@ -91,6 +97,9 @@ def read(records: Iterable[Record], options: Options, report: Report) -> Iterato
             conversation, messages = _Conversation.read(page or {}, place), [data]
         for message in messages:
             entry = _entry(message, conversation, options.account, place)
+            if is_deleted(message):
+                # As when it is made private, what the log holds of it leaves the prompts.
+                entry = entry._replace(message=None, audience="internal")
             if not entry.certain:
                 report.note(
                     "Messages that name no Chatwoot account are kept apart from any that do: see --account."

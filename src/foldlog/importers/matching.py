@@ -79,6 +79,8 @@ def compare(
         message.key: index for index, message in enumerate(stored) if message.key and message.key in wanted
     }
     found, position = Difference(), 0
+    known = set(by_key.values())
+    replies = [at for at in _own_replies(stored, min(known, default=len(stored))) if at not in known]
     for entry, key in zip(entries, keys, strict=True):
         if key in by_key:
             twin = stored[by_key[key]]
@@ -97,11 +99,16 @@ def compare(
                 )
         elif entry.message is None:
             continue
+        elif key and (reply := next((at for at in replies if _same(entry, stored[at], mask)), None)):
+            replies.remove(reply)
+            found.known += 1
+            position = max(position, reply + 1)
         elif position >= len(stored):
             found.new.append(entry)
         # A message that an application stored with no key, such as its bot's reply, has an id in the export.
         elif (key is None or stored[position].key is None) and _same(entry, stored[position], mask):
             found.known += 1
+            replies = [at for at in replies if at != position]
             position += 1
         elif key is None:
             raise Conflict(
@@ -111,6 +118,19 @@ def compare(
         else:
             found.new.append(entry)
     return found
+
+
+def _own_replies(stored: Sequence[Stored], start: int) -> list[int]:
+    """The places, after `start`, of replies that a bot stored itself, and that the desk may list elsewhere."""
+    return [
+        at
+        for at, message in enumerate(stored[start + 1 :], start + 1)
+        if message.role == "assistant"
+        and message.source_at is None
+        and message.payload
+        and not message.retracted
+        and "source" not in payload.decode(message.payload)
+    ]
 
 
 def check_customer(entry: Entry, customer: str | None, head: Head, found: Difference) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from foldlog.client.log import Log
-from foldlog.importers.chatwoot import read_message
+from foldlog.importers.chatwoot import is_deleted, read_message
 from foldlog.server.chatwoot.receivers import Receiver
 from foldlog.server.chatwoot.trail import DELETED, ECHO, Trail
 from foldlog.store import formats
@@ -62,7 +62,7 @@ class _Delivery:
         return outcome
 
     def _write(self, trail: Trail) -> Outcome:
-        if self._attributes.get("deleted"):
+        if is_deleted(self._data):
             self._ticket.record(DELETED, {"id": self._data["id"]}, key=trail.deletion_key)
             return "deleted"
         if self._message and not trail.versions and (reply := self._own_reply(trail)):
