@@ -22,18 +22,40 @@ import foldlog
 MAX_AGE = timedelta(hours=1)  # An older question, such as one from an import, is left to people.
 LOOK_BACK = 200  # events
 ATTEMPTS = 5
+SENDING = timedelta(seconds=45)  # A reply that has not reached Chatwoot after this long never will.
+SENT = "chatwoot.sent"
 
 logger = logging.getLogger("bot")
 
 
-def is_waiting(ticket: foldlog.Ticket) -> bool:
-    """Whether the customer has written something that no reply has seen. Private notes don't count."""
-    events = list(ticket.history(after=max(ticket.info().seq - LOOK_BACK, 0), audience="customer"))
+def recent(ticket: foldlog.Ticket) -> list[foldlog.Event]:
+    return list(ticket.history(after=max(ticket.info().seq - LOOK_BACK, 0)))
+
+
+def standing(events: list[foldlog.Event]) -> list[foldlog.Event]:
+    """The messages that the customer can see, so no private notes."""
     retractions = [(event.ref or 0, event.through or 0) for event in events if event.kind == "retraction"]
+    return [
+        event
+        for event in events
+        if (event.kind, event.audience, event.erased) == ("message", "customer", False)
+        and not any(first <= event.seq <= last for first, last in retractions)
+    ]
+
+
+def unsent(ticket: foldlog.Ticket) -> list[foldlog.Event]:
+    """The stored replies that Chatwoot has neither accepted nor echoed."""
+    events, since = recent(ticket), datetime.now(UTC) - MAX_AGE
+    sent = {event.data["reply"] for event in events if event.kind in (SENT, "chatwoot.echo") and event.data}
+    return [
+        one for one in standing(events) if one.reply_to and one.seq not in sent and one.recorded_at > since
+    ]
+
+
+def is_waiting(ticket: foldlog.Ticket) -> bool:
+    """Whether the customer has written something that no reply has seen."""
     asked_at = None
-    for event in events:
-        if event.kind != "message" or event.erased or any(a <= event.seq <= b for a, b in retractions):
-            continue
+    for event in standing(recent(ticket)):
         if event.role == "user":
             asked_at = max(written_at(event), asked_at or written_at(event))
         elif asked_at and answers(event, asked_at):
@@ -61,6 +83,7 @@ class Bot:
         self._pool = ThreadPoolExecutor(8)
         self._lock = threading.Lock()
         self._busy: dict[str, bool] = {}  # The tickets in hand, and whether each has had news since.
+        self._later: dict[str, datetime] = {}  # When to look whether a ticket's reply went out.
 
     def run(self) -> None:
         cursor = self.log.feed_cursor()
@@ -70,6 +93,10 @@ class Bot:
             self.wake(info.id)
         with self._pool:
             while not self.stopping.wait(0.1):
+                for id, due in self._later.copy().items():
+                    if due < datetime.now(UTC):
+                        del self._later[id]
+                        self.wake(id)
                 try:
                     for event in self.log.follow(cursor, kind="message", audience="customer"):
                         cursor = event.cursor
@@ -104,7 +131,16 @@ class Bot:
                 self._busy[id] = False
             return news
 
+    def withdraw_unsent(self, ticket: foldlog.Ticket) -> None:
+        """A bot may be killed between storing a reply and sending it. The customer is then still waiting."""
+        for reply in unsent(ticket):
+            if datetime.now(UTC) < reply.recorded_at + SENDING:
+                self._later[ticket.id] = reply.recorded_at + SENDING  # Another copy may be sending it now.
+            else:
+                ticket.retract(reply.seq, reason="It was never sent", key=f"unsent:{reply.seq}")
+
     def answer(self, ticket: foldlog.Ticket) -> None:
+        self.withdraw_unsent(ticket)
         while is_waiting(ticket):
             prompt = ticket.prompt()
             # An internal policy's prompt holds the notes; and someone may have answered a moment ago.
@@ -120,12 +156,17 @@ class Bot:
             try:
                 reply = ticket.append(completion, reply_to=prompt, only_if_current=True)
             except foldlog.StaleReply:
-                continue  # The ticket moved on while the model was thinking. Nobody sees this draft.
+                # The ticket moved on while the model was thinking. Nobody sees this draft.
+                self.withdraw_unsent(ticket)
+                continue
             try:
                 self.send(ticket.id, choice.message.content or "", reply.seq)
             except Exception:
-                ticket.retract(reply.seq, reason="Chatwoot did not take it")
-                raise
+                # An echo shows that Chatwoot took it, though its answer was lost.
+                if any(one.seq == reply.seq for one in unsent(ticket)):
+                    ticket.retract(reply.seq, reason="Chatwoot did not take it")
+                    raise
+            ticket.record(SENT, {"reply": reply.seq})
 
     def send(self, id: str, text: str, seq: int) -> None:
         """The reply is stored before it is sent, and marked, so the receiver knows its echo whenever it comes."""

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from datetime import timedelta
 
 import openai
 import pytest
@@ -139,3 +140,38 @@ def test_the_program_answers_who_wrote_while_it_was_away(desk, model_server, dat
             assert eventually(lambda: desk.sent) == [("Hi", "echo")]
         finally:
             bot.kill()
+
+
+def test_a_reply_that_a_killed_bot_stored_and_never_sent_is_made_good(new_bot, desk, log, monkeypatch):
+    desk.say("Hello")
+    ticket = log.conversation(TICKET)
+    ticket.append({"role": "assistant", "content": "Never sent"}, reply_to=ticket.prompt())
+    bot = new_bot()
+    bot.answer(ticket)
+    assert (desk.sent, list(bot._later)) == ([], [TICKET])
+
+    monkeypatch.setattr(chatwoot_bot, "SENDING", timedelta(0))
+    for _ in range(2):
+        bot.answer(ticket)
+    assert desk.sent == [("Re: Hello", "echo")]
+    assert [one["content"] for one in ticket.messages(retracted=False)] == ["Hello", "Re: Hello"]
+
+
+@pytest.mark.parametrize("lost", ["echo", "answer"])
+def test_a_reply_that_chatwoot_took_is_not_sent_again(new_bot, desk, log, monkeypatch, lost):
+    monkeypatch.setattr(chatwoot_bot, "SENDING", timedelta(0))
+    desk.say("Hello")
+    bot = new_bot()
+    send = bot.send
+
+    def time_out(*arguments):
+        send(*arguments)
+        raise TimeoutError
+
+    if lost == "echo":
+        desk.deliver = lambda _: "lost"
+    else:
+        bot.send = time_out
+    for _ in range(2):
+        bot.answer(log.conversation(TICKET))
+    assert [text for text, _ in desk.sent] == ["Re: Hello"]
