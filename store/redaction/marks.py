@@ -23,6 +23,7 @@ _ESCAPE = re.compile(r"\\u....|\\.")
 _FILE_KEYS = ("data", "file_data")
 # In a shorter match, chance would damage an image more often than it would find the text there.
 _LEAST_IN_FILE = 6
+_BINARY = re.compile("[\x00-\x08\udc80-\udcff]")
 
 
 def find(value: Any, finder: Finder, spare: Collection[str] = ()) -> list[Mark]:
@@ -33,7 +34,8 @@ def find(value: Any, finder: Finder, spare: Collection[str] = ()) -> list[Mark]:
         if scalar is None or isinstance(scalar, bool) or scalar in spare:
             return scalar
         if file := _file(scalar, key):
-            spans: Iterable[Span] = [s for s in finder(file[1]) if s[1] - s[0] >= _LEAST_IN_FILE]
+            is_text = file[0].startswith("data:text/") or not _BINARY.search(file[1])
+            spans: Iterable[Span] = [s for s in finder(file[1]) if is_text or s[1] - s[0] >= _LEAST_IN_FILE]
             # A token may only look like a file.
             spans = spans or [(0, 0) for s in finder(scalar) if s[1] - s[0] >= 2 * _LEAST_IN_FILE][:1]
         else:

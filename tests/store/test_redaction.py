@@ -97,6 +97,9 @@ def test_a_text_file_is_masked_within_and_an_image_is_not_damaged():
         return "data:text/plain;base64," + base64.b64encode(data).decode()
 
     assert masked(url(b"\xff pass hunter22"), "hunter22") == url(b"\xff pass ********")
+    assert masked(url(b"PIN 4821"), "4821") == url(b"PIN ****")
+    image = "data:image/png;base64," + base64.b64encode(b"\x89PNG\x004821").decode()
+    assert masked(image, "4821") == image
     assert masked("data:image/png;base64,AB1234CD", "1234") == "data:image/png;base64,AB1234CD"
 
 
