@@ -3,8 +3,7 @@
 Its cache neither copies nor reads ahead, so a warm turn is two writes, guarded by the aggregate's version.
 """
 
-from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 from uuid import UUID
 
 from eventsourcing.application import Application
@@ -33,7 +32,7 @@ class Chat(Aggregate):
 
 
 class Desk(Application[UUID]):
-    snapshotting_intervals: ClassVar[Mapping[type, int]] = {Chat: 100}
+    snapshotting_intervals: ClassVar[dict[Any, int] | None] = {Chat: 100}
 
 
 class EventSourcing(Peer):

@@ -6,12 +6,11 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, trim_m
 
 from benchmarks.dialogue import BUDGET, Dialogue, Message
 
-CLASSES = {"user": HumanMessage, "assistant": AIMessage}
 ROLES = {"human": "user", "ai": "assistant"}
 
 
 def native(message: Message) -> BaseMessage:
-    return CLASSES[message["role"]](message["content"])
+    return (HumanMessage if message["role"] == "user" else AIMessage)(message["content"])
 
 
 def trimmed(messages: Sequence[BaseMessage], dialogue: Dialogue) -> list[Message]:

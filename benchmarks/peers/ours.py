@@ -20,7 +20,7 @@ class Foldlog(Peer):
     def __init__(self, url: str, dialogue: Dialogue, connections: int = 1, **policy: Any) -> None:
         super().__init__(url, dialogue, connections)
         self.policy = {"strategy": "trim", "budget": BUDGET, "model": "gpt-4o-mini"} | policy
-        self.channel = self.policy["strategy"]
+        self.channel = str(self.policy["strategy"])
 
     async def open(self) -> None:
         self.log = self.exits.enter_context(foldlog.connect(self.url))

@@ -5,8 +5,8 @@ The newest messages stay in memory between turns, guarded by the conversation's 
 
 from typing import Any
 
-import asyncpg
-from pydantic_ai.conversation_store import Conversation
+import asyncpg  # type: ignore[import-untyped]
+from pydantic_ai import Conversation
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, TextPart, UserPromptPart
 from pydantic_ai_harness.conversation_store import PostgresConversationStore
 
