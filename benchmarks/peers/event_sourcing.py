@@ -32,7 +32,7 @@ class Chat(Aggregate):
 
 
 class Desk(Application[UUID]):
-    snapshotting_intervals: ClassVar[dict[Any, int] | None] = {Chat: 100}
+    snapshotting_intervals: ClassVar[dict[Any, int]] = {Chat: 100}
 
 
 class EventSourcing(Peer):
