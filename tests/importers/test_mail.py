@@ -170,3 +170,20 @@ def test_a_forward_within_a_thread_keeps_its_text_in_any_language(desk):
     body = "Hier.\n\nVon: Bank\nGesendet: Montag\nBetreff: Beleg\n\n40 Euro"
     desk.load(mbox(mail(1, CUSTOMER, DESK, "Hilfe"), mail(2, CUSTOMER, DESK, body, [1], Subject="WG: Beleg")))
     assert threads(desk)[0][1][1].endswith("40 Euro")
+
+
+@pytest.mark.parametrize("exported", [True, False])
+def test_customers_who_answer_one_circular_get_a_ticket_each(desk, exported):
+    other = "two@home.example"
+    export = mbox(
+        *[mail(1, DESK, "undisclosed-recipients:;", "We were down.")] * exported,
+        mail(2, CUSTOMER, DESK, "Refund?", [1]),
+        mail(3, other, DESK, "My data?", [1]),
+        mail(4, AGENT, other, "Safe.", [1, 3]),
+        mail(5, AGENT, CUSTOMER, "Yes.", [1, 2]),
+    )
+    assert [desk.load(export, agents=["@desk.example"]).added for _ in range(2)] == [4 + exported, 0]
+    assert {desk.events(name)[0].customer: desk.said(name)[-2:] for name in desk.tickets()} == {
+        CUSTOMER: [("user", "Refund?"), ("assistant", "Yes.")],
+        other: [("user", "My data?"), ("assistant", "Safe.")],
+    }

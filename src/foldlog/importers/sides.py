@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from hashlib import sha256
 
-from foldlog.importers.entries import Entry, Report
+from foldlog.importers.entries import Entry, Report, Ticket
 from foldlog.store.messages import Json
 
 _BOUNCE = re.compile(r"[^@]*$|(?:mailer-daemon|postmaster)@")
@@ -37,6 +38,34 @@ class Sides:
             settled.append(entry)
         return settled
 
+    def apart(self, ticket: Ticket) -> list[Ticket]:
+        """People who answer one circular share a thread. Each but the first gets a ticket of their own."""
+        said = [entry for entry in ticket.entries if entry.message]
+        if not said or _source(said[0]).get("desk") != "email":
+            return [ticket]
+        domains = {_domain(address) for address in self._mailboxes(said)}
+
+        def outsiders(entry: Entry) -> list[str]:
+            people = (entry.actor or "", *_source(entry).get("to", ()))
+            strangers = (one for one in people if not (self._names_agent(one) or _domain(one) in domains))
+            return [one for one in strangers if not _BOUNCE.match(one)]
+
+        opened_with_customer = outsiders(said[0]) and not _source(said[0]).get("reply")
+        if opened_with_customer or not (domains or self._agents):
+            return [ticket]
+        homes: dict[str, str] = {}
+        parts: dict[str, list[Entry]] = {}
+        for entry in ticket.entries:
+            people = outsiders(entry)
+            home = next((homes[one] for one in people if one in homes), None)
+            if home is None and homes and entry.actor in people:
+                home = f"{ticket.id}-{sha256(people[0].encode()).hexdigest()[:8]}"
+            home = home or ticket.id
+            for one in people:
+                homes.setdefault(one, home)
+            parts.setdefault(home, []).append(entry._replace(ticket=home))
+        return [Ticket(entries) for entries in parts.values()]
+
     def evident_customer(self, entries: Sequence[Entry]) -> str | None:
         """Where the export names none: the first to write on the customer's side."""
         asked = (entry for entry in entries if _role(entry) == "user" and entry.audience == "customer")
@@ -67,9 +96,13 @@ class Sides:
     def _names_agent(self, name: str) -> bool:
         return name.lower() in self._agents or _domain(name.lower()) in self._agents
 
-    def _settle_mail(self, entries: list[Entry], customer: str | None) -> list[Entry]:
+    def _mailboxes(self, entries: list[Entry]) -> set[str]:
+        """The desk's addresses as the mail shows them, unless the user has named them."""
         desk = {self.mailbox or "", *(box for entry in entries for box in _source(entry).get("mailbox", ()))}
-        desk = set() if self._agents else desk - {""}
+        return set() if self._agents else desk - {""}
+
+    def _settle_mail(self, entries: list[Entry], customer: str | None) -> list[Entry]:
+        desk = self._mailboxes(entries)
         customer = customer or self._correspondent(entries, desk)
         if not (desk or self._agents):
             mails = (entry for entry in entries if entry.actor == customer)

@@ -56,7 +56,8 @@ class Sources:
                     yield from self._file(file, str(path), pool, threads)
             pool.add(threads.entries())
             self.sides.mailbox = threads.busiest()
-            yield from pool.tickets()
+            for ticket in pool.tickets():
+                yield from self.sides.apart(ticket)
 
     def _file(self, file: IO[bytes], name: str, pool: Stage, threads: Threads) -> Iterator[Ticket]:
         options, report = self._options, self._report
