@@ -42,22 +42,22 @@ class Request:
         """From one ticket and those that recall has joined to it, or from every ticket."""
         needle, name = Needle(text), naming.as_name(text)
         with self.db.transaction() as conn:
-            spared: Collection[int] = ()
-            if conversation is None:
-                tickets, about = self._lock(conn, self._mentions(conn, needle, name)), None
-            else:
-                # All of the customer's are locked, or one could recall the text after it was passed over.
+            reached = self._mentions(conn, needle, name) if conversation is None else {conversation}
+            # All of a customer's are locked, or one could recall the text after it was passed over.
+            locked, about, spared = self._lock(conn, scope.with_siblings(conn, reached)), None, set()
+            if conversation is not None:
                 head = heads.by_id(conn, conversation)
-                theirs = scope.of_customer(conn, self.tenant, head.customer) if head.customer else []
-                locked = self._lock(conn, [head.id, *theirs])
                 reached = scope.recalling(conn, head)
-                tickets, about = [one for one in locked if one.id in reached], {*reached, head.customer or 0}
-                spared = set(theirs) - reached
+                about, spared = {*reached, head.customer or 0}, {one.id for one in locked} - reached
+            tickets = [one for one in locked if one.id in reached]
             ids = [head.id for head in tickets]
             losses = {one.id: loss for one in tickets if (loss := scope.containing(conn, one, needle, name))}
+            losses |= scope.quoting(conn, locked, losses)
             actors = naming.actors(conn, ids, name)
             speakers = naming.speakers(conn, self.tenant, ids, actors)
-            Holds(conn, self.tenant).refuse(head for head in tickets if speakers or head.id in losses)
+            Holds(conn, self.tenant).refuse(
+                one for one in locked if one.id in losses or (speakers and one.id in reached)
+            )
             customers = {head.customer for head in tickets if head.customer_name and name(head.customer_name)}
             kept = [_KEPT_CUSTOMER] * bool(customers) + [_KEPT_ACTOR] * bool(
                 actors.keys() - speakers - customers

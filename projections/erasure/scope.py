@@ -1,7 +1,7 @@
 """Working out what an erasure must remove. Nothing here writes."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 
 from sqlalchemy import ARRAY, BigInteger, ColumnElement, Connection, any_, func, literal, or_, select
@@ -117,28 +117,52 @@ def of_customer(conn: Connection, tenant: str, customer: int) -> list[int]:
     return list(conn.scalars(select(c.id).where(c.tenant == tenant, c.customer == customer)))
 
 
+def with_siblings(conn: Connection, ids: Collection[int]) -> set[int]:
+    """These tickets, and the others of their customers."""
+    c = conversations.c
+    customers = select(c.customer).where(among(c.id, ids)).correlate(None)
+    return {*ids, *conn.scalars(select(c.id).where(c.customer.in_(customers)))}
+
+
 def recalling(conn: Connection, head: Head) -> set[int]:
     """The ticket, and those that recall has joined to it, directly or by way of another.
 
     Both ways count: a prompt's record refers to the other ticket's text, and the next prompt would quote it again.
     """
-    others = [] if head.customer is None else of_customer(conn, head.tenant, head.customer)
-    query = select(events.c.conversation, events.c.payload).where(
-        among(events.c.conversation, others),
-        events.c.kind == "prompt",
-        events.c.payload.contains('"recalled"'),
-    )
-    links = {
-        (passage[4], id)
-        for id, record in conn.execute(query.execution_options(yield_per=1000))
-        for passage in payload.decode(record).get("recalled", ())
-        if passage[4] is not None
-    }
+    links = {(source, id) for id, source, _ in _recalls(conn, with_siblings(conn, [head.id]))}
     links |= {(id, source) for source, id in links}
     reached = {head.id}
     while more := {id for source, id in links if source in reached} - reached:
         reached |= more
     return reached
+
+
+def quoting(
+    conn: Connection, tickets: Sequence[Head], losses: dict[int, TicketErasure]
+) -> dict[int, TicketErasure]:
+    """The tickets that lose nothing of their own, but whose recorded prompts quote what others lose.
+
+    An erasure in their log tells a reply in flight that it is stale, and a hold on them counts.
+    """
+    changed = {(id, change.seq) for id, loss in losses.items() for change in loss.changes}
+    others = [head.id for head in tickets if head.id not in losses] if changed else []
+    quoted = {id for id, source, seq in _recalls(conn, others) if (source, seq) in changed}
+    return {
+        head.id: TicketErasure(ticket=head.name, conversation=journal.spell(head.id))
+        for head in tickets
+        if head.id in quoted
+    }
+
+
+def _recalls(conn: Connection, ids: Collection[int]) -> Iterator[tuple[int, int, int]]:
+    """Each passage that these tickets' prompts took from another: the ticket, the source and the seq there."""
+    query = select(events.c.conversation, events.c.payload).where(
+        among(events.c.conversation, ids), events.c.kind == "prompt", events.c.payload.contains('"recalled"')
+    )
+    for id, record in conn.execute(query.execution_options(yield_per=1000)):
+        for seq, *_, source in payload.decode(record).get("recalled", ()):
+            if source is not None:
+                yield id, source, seq
 
 
 def mentioning(conn: Connection, tenant: str, needle: Needle, ids: Collection[int] | None = None) -> set[int]:

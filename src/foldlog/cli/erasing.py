@@ -132,7 +132,8 @@ def _scope(receipts: Sequence[Receipt]) -> list[str]:
     for receipt in receipts:
         for ticket in receipt.tickets:
             losses = [count(number, kind, _PLURALS.get(kind)) for kind, number in ticket.counts.items()]
-            what = ", ".join(losses + ["its id"] * ticket.renamed) or "no text is left"
+            otherwise = "no text is left" if ticket.whole else "passages that its prompts recalled"
+            what = ", ".join(losses + ["its id"] * ticket.renamed) or otherwise
             lines.append(f"  {ticket.ticket}: {'' if ticket.whole else 'the text in '}{what}")
         if receipt.parties:
             lines.append(f"  {count(len(receipt.parties), 'id')} of the customer")

@@ -48,10 +48,28 @@ def test_a_ticket_is_rid_of_the_text_that_it_recalled_from_another(log):
     log.conversation("apart", customer="c-1").append(user("Use swordfish7."))
 
     receipt = ticket.redact("hunter22")
-    assert ([one.ticket for one in receipt.tickets], receipt.kept) == (["earlier"], [])
+    assert ([one.ticket for one in receipt.tickets], receipt.kept) == (["earlier", "later"], [])
     assert "hunter22" not in words(ticket.sent(prompt.seq))
     assert "Another ticket of this customer" in ticket.redact("swordfish7").kept[0]
     assert "gate code is ████████" in words(ticket.prompt(user("The gate code again?")))
+
+
+@pytest.mark.parametrize("everywhere", [False, True])
+def test_a_ticket_that_only_recalled_the_text_is_touched_too(log, everywhere):
+    log.set_policy("default", {"strategy": "recall", "scope": "customer", "top_k": 1})
+    source, ticket = (log.conversation(name, customer="c-1") for name in ("earlier", "later"))
+    source.append(user("The gate code is hunter22."))
+    prompt = ticket.prompt(user("What is the gate code?"))
+    redact = (log if everywhere else source).redact
+    hold = log.hold(ticket="later")
+    with pytest.raises(foldlog.OnHold):
+        redact("hunter22")
+    log.release(hold)
+
+    assert redact("hunter22").events == 1
+    with pytest.raises(foldlog.StaleReply):
+        ticket.append(agent("It is hunter22."), reply_to=prompt, only_if_current=True)
+    assert log.verify().ok
 
 
 def test_a_saved_receipt_holds_no_digest_of_an_erased_id(log):
