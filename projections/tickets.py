@@ -12,6 +12,7 @@ from foldlog.projections.cache import Cache, State
 from foldlog.projections.commit import Address, Commit
 from foldlog.projections.intake import Filter
 from foldlog.store import heads
+from foldlog.store.aliases import alias
 from foldlog.store.database import Database
 from foldlog.store.errors import Conflict, Forbidden, InvalidInput, NotFound
 from foldlog.store.heads import Head
@@ -38,7 +39,9 @@ class Tickets:
 
     def read(self, conn: Connection, address: Address) -> State:
         """The ticket as it stands. One that doesn't exist yet is empty."""
-        head = heads.find(conn, self.tenant, address.name)
+        head = heads.find(conn, self.tenant, address.name) or heads.find(
+            conn, self.tenant, alias(self.tenant, address.name)
+        )
         if head is None:
             return State(heads.blank(self.tenant, address.name, address.channel), {}, Cache(self.tenant))
         address.check(head)

@@ -1,7 +1,7 @@
 """The operations of a turn: append, prompt and preview."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -109,7 +109,7 @@ def prompt(
                 raise key_conflict(earlier)  # Whatever the content, so that a note can't be guessed at.
             if recorded := recorded_prompt(commit, earlier, batch):
                 _check_reader(recorded.audience, customer_only)
-                return replay(commit.conn, commit.head, recorded)
+                return replay(commit.conn, replace(commit.head, name=address.name), recorded)
             first = earlier.seq
         commit.claim(address)
         rules = commit.rules(channel)

@@ -8,7 +8,9 @@ from foldlog.store.errors import InvalidInput, TooLarge
 MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 64
 
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+_to_json = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), check_circular=False, allow_nan=False
+).encode
 _from_json = json.JSONDecoder().raw_decode
 
 

@@ -43,6 +43,8 @@ def filename(media: Media) -> str:
 def reaches(media: Media, format: Format) -> bool:
     """Whether this format has a way to say it that its provider takes."""
     origin = media.native.format
+    if not media.source.isascii() and "█" in media.source:  # Redacted: a provider that can't read it refuses.
+        return False
     if media.kind == "audio":
         return format == "openai"
     if is_link(media):

@@ -52,12 +52,13 @@ def test_changing_a_message_or_a_prompt_afterwards_changes_nothing(log):
         ({"role": "user", "content": 7}, foldlog.InvalidMessage, "content"),
         ("Hello", foldlog.InvalidMessage, "str"),
         ({**user("Hi"), "at": datetime.now(UTC)}, foldlog.InvalidInput, "datetime"),
+        ({**user("Hi"), "score": float("nan")}, foldlog.InvalidInput, "JSON"),
         ({**user("Hi"), "by": {1: "one"}}, foldlog.InvalidInput, "key of type int"),
         ({**user("Hi"), "extra": nested(64)}, foldlog.TooLarge, "64 deep"),
         ({**user("Hi"), "extra": nested(100_000)}, foldlog.TooLarge, "64 deep"),
         (user("é" * 9_000_000), foldlog.TooLarge, "16 MiB"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_one_bad_message_stores_none_of_its_batch(log, bad, error, cause):
     with pytest.raises(error, match=f"Message 2 of 2.*{cause}"):
@@ -293,6 +294,18 @@ def test_a_key_is_not_repeated_by_another_audience_or_range(log):
     ):
         with pytest.raises(foldlog.Conflict):
             other()
+
+
+def test_a_ticket_goes_on_after_its_id_and_a_link_are_redacted(log):
+    log.set_policy("default", {"model": "gpt-4o"})
+    ticket = log.conversation("order-48213")
+    photo = {"type": "image_url", "image_url": {"url": "https://shop.example/48213.png"}}
+    ticket.prompt(user([{"type": "text", "text": "See it?"}, photo]), key="k")
+    ticket.redact("48213")
+    assert "See it?" in words(ticket.preview())
+    assert "shop.example" not in words(ticket.preview())
+    again = ticket.prompt(user([{"type": "text", "text": "See it?"}, photo]), key="k")
+    assert ticket.append(agent("Yes."), reply_to=again).seq > again.seq
 
 
 def test_events_carry_actor_and_times_and_can_be_read_as_of_a_moment(log):
