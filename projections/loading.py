@@ -44,7 +44,7 @@ def load(conn: Connection, head: Head, rules: Rules) -> View:
     """The view at `head`."""
     snapshot = Snapshot()
     if head.seq and rules.version is not None:
-        for (state,) in run(conn, _STORED, (head.id, rules.channel, rules.version)):
+        for (state,) in run(conn, _STORED, (head.id, rules.channel, rules.version), again=True):
             snapshot = snapshots.from_state(state)
     if head.reset <= snapshot.seq <= head.seq <= snapshot.seq + MOST_BEHIND:
         view = _restore(conn, head, rules, snapshot)

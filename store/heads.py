@@ -61,7 +61,7 @@ def blank(tenant: str, name: str, channel: str | None, customer: int | None = No
 
 
 def find(conn: Connection, tenant: str, name: str) -> Head | None:
-    return _first(run(conn, _BY_NAME, (tenant, name)))
+    return _first(run(conn, _BY_NAME, (tenant, name), again=True))
 
 
 def get(conn: Connection, tenant: str, name: str) -> Head:
