@@ -171,7 +171,11 @@ def preview(
         offered = Offer(offer_tools(commit, rules, tools), offer_instructions(commit, rules, instructions))
         view = commit.view(rules)
         state.cache.put(state)
-        return build(address.name, view, offered, _sources(tickets, commit, address))
+        built = build(address.name, view, offered, _sources(tickets, commit, address))
+        # Reading a gap is the slow part of a digest. What is stored of it serves the next preview too.
+        if (gap := view.memo.get("gap")) and gap[1] <= state.head.seq:
+            state.view(conn, rules).memo["gap"] = gap
+        return built
 
 
 def _sources(tickets: Tickets, commit: Commit, address: Address) -> Sources:
