@@ -45,7 +45,7 @@ def test_an_archive_restores_with_the_same_hashes_and_prompts(log, archive, empt
     import_file(empty, archive)
     assert list(empty.follow()) == list(log.follow())
     assert list(empty.journal()) == list(log.journal())
-    seq = log.conversation("t").info().seq
+    *_, seq = (event.seq for event in log.conversation("t").history(kinds=["prompt"]))
     assert empty.conversation("t").explain(seq) == log.conversation("t").explain(seq)
     assert (empty.policies(), empty.holds(), empty.verify().ok) == (log.policies(), log.holds(), True)
     assert empty.restore(archive).repeated

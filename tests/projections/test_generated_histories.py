@@ -120,7 +120,7 @@ def test_the_promises_hold(store, policy, history):
         assert (again.to_anthropic(), again.to_responses()) == (prompt.to_anthropic(), prompt.to_responses())
         assert again.omitted == prompt.omitted
 
-    head, views, _ = log._tickets._cache.get("ticket")
+    head, views, *_ = log._tickets._cache.get("ticket")
     (followed,) = views.values()
     with log.db.connect() as conn:
         for other in (loading.load(conn, head, followed.rules), loading.rebuild(conn, head, followed.rules)):

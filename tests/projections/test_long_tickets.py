@@ -24,7 +24,7 @@ def url(new_database):
 
 
 def blocks_read(log):
-    with log.db.connect() as conn:
+    with log.db.connect(again=True) as conn:  # The one that turns use: each flushes its own counts.
         conn.execute(text("SELECT pg_stat_force_next_flush()"))
         return conn.scalar(BLOCKS)
 

@@ -99,11 +99,6 @@ def test_messages_come_back_as_they_were_given(api, log):
     assert events["pin"]["text"] == events["document"]["text"] == text
 
 
-def test_a_nan_that_python_stored_is_shown_as_json(api, log):
-    log.conversation("t-1").record("score", {"value": float("nan"), "text": "NaN"})
-    assert api.get(f"{T}/events").json()["items"][0]["data"] == {"value": None, "text": "NaN"}
-
-
 def test_a_ticket_id_may_hold_any_allowed_character(api, log):
     ids = [
         "a/b",

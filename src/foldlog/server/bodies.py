@@ -29,11 +29,7 @@ def parse(body: bytes) -> Any:
 
 
 def dump(value: object) -> bytes:
-    try:
-        text = _strict(value)
-    except ValueError:  # Python callers may store NaN, which other languages' parsers refuse.
-        text = _strict(json.loads(json.dumps(value, default=_plain), parse_constant=lambda _: None))
-    return text.encode("utf-8", "backslashreplace")
+    return _strict(value).encode("utf-8", "backslashreplace")
 
 
 def answer(value: object, status: int = 200) -> Response:
