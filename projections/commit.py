@@ -1,6 +1,7 @@
 """One attempt to write to a ticket: the events so far, and the views that they lead to."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -114,24 +115,38 @@ class Commit:
 
     def store(self) -> bool:
         """Write the events, unless the ticket has moved on."""
-        before, cache, row, views = self.state.head, self.state.cache, None, {}
-        if self.head.reset == before.reset:
-            if self._tended and (view := self._view_to_tend(self._tended)):
-                row = loading.row_if_due(view)
-                self.due = self.due or (view.rules.channel if _needs_worker(view) else None)
-            held = [view.rules for view in list(self.state.views.values()) if view.rules.version is not None]
-            views = {rules.label: self.view(rules) for rules in held}
-        if not try_append(self.conn, before, self.head, self.events, due=self.due, view=row):
+        before, cache, row = self.state.head, self.state.cache, None
+        unbroken = self.head.reset == before.reset
+        if unbroken and self._tended and (view := self._view_to_tend(self._tended)):
+            row = loading.row_if_due(view)
+            self.due = self.due or (view.rules.channel if _needs_worker(view) else None)
+        held = [one for one in list(self.state.views.values()) if unbroken and one.rules.version is not None]
+        views: dict[str, View] = {}
+
+        def follow() -> None:
+            for view in held:
+                # The events may be stored by now, so a plug-in's fault costs only its view.
+                with suppress(Exception):
+                    self._views.setdefault(view.rules.label, view)  # Another thread may drop the state's.
+                    views[view.rules.label] = self.view(view.rules)
+
+        if not try_append(
+            self.conn, before, self.head, self.events, due=self.due, view=row, meanwhile=follow
+        ):
             return False
         cache.put(State(self.head, views, cache, self.state.shared))
         return True
 
     def _view_to_tend(self, rules: Rules) -> View | None:
+        """The view after these events, if it must be known before they are written."""
         try:
             has_work = rules.recipe or type(rules.strategy).wants_work is not Strategy.wants_work
-            return self.view(rules) if rules.label in self.state.views or has_work else None
+            known = self.state.views.get(rules.label)
+            if has_work or (known and (known.documents or loading.lags(known, self.head.seq))):
+                return self.view(rules)
         except FoldlogError:  # Storing a message doesn't depend on a usable policy.
-            return None
+            pass
+        return None
 
 
 def _needs_worker(view: View) -> bool:

@@ -11,10 +11,10 @@ from foldlog.projections.rules import Rules
 from foldlog.projections.snapshots import Snapshot
 from foldlog.projections.view import View
 from foldlog.store.append import ViewRow, save_view
-from foldlog.store.database import run
 from foldlog.store.events import Row
 from foldlog.store.heads import Head
 from foldlog.store.read import by_index
+from foldlog.store.statements import run
 
 # Past this many events, finding the tail afresh is quicker than reading all that happened since.
 MOST_BEHIND = 256
@@ -44,7 +44,7 @@ def load(conn: Connection, head: Head, rules: Rules) -> View:
     """The view at `head`."""
     snapshot = Snapshot()
     if head.seq and rules.version is not None:
-        for (state,) in run(conn, _STORED, (head.id, rules.channel, rules.version), again=True):
+        for (state,) in run(conn, _STORED, (head.id, rules.channel, rules.version)):
             snapshot = snapshots.from_state(state)
     if head.reset <= snapshot.seq <= head.seq <= snapshot.seq + MOST_BEHIND:
         view = _restore(conn, head, rules, snapshot)
@@ -79,10 +79,14 @@ def save(conn: Connection, head: Head, view: View) -> None:
     conn.execute(_SAVE, {"conversation": head.id, **snapshots.to_row(view)._asdict()})
 
 
+def lags(view: View, seq: int) -> bool:
+    saved: int = view.memo.get("saved", 0)
+    return not saved or seq - saved >= SAVE_EVERY
+
+
 def row_if_due(view: View) -> ViewRow | None:
     """The view's row, if the stored one is missing or lags. Saving it at every turn costs more than it saves."""
-    saved = view.memo.get("saved", 0)
-    if saved and view.seq - saved < SAVE_EVERY:
+    if not lags(view, view.seq):
         return None
     view.memo["saved"] = view.seq
     return snapshots.to_row(view)

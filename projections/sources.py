@@ -7,7 +7,6 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from foldlog.projections.extracts import provisional
 from foldlog.projections.notes import Note
 from foldlog.projections.passages import Passage
 from foldlog.projections.recall.cache import RecallCache
@@ -46,6 +45,8 @@ class Sources:
 
     def extracts(self, view: View, first: int, last: int, skip: int | None, tokens: int) -> list[Passage]:
         """The gist of the messages from `first` to `last`, but for `skip`, in about `tokens` tokens."""
+        from foldlog.projections.extracts import provisional  # Its patterns are slow to compile.
+
         found = self._gap(view, first, last)
         chosen = provisional([(seq, found[seq][0]) for seq in sorted(found) if seq != skip], tokens)
         return [

@@ -1,6 +1,6 @@
 """The one statement that appends: it advances the head and inserts, or does nothing at all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from hashlib import sha256
 from itertools import chain, count
@@ -10,15 +10,14 @@ from sqlalchemy import Connection
 
 from foldlog.store import jobs, tenants
 from foldlog.store.chain import Sealed, seal
-from foldlog.store.database import run
 from foldlog.store.errors import Unavailable
 from foldlog.store.events import PAYLOAD_VERSION, Draft
 from foldlog.store.heads import Head
+from foldlog.store.statements import run
 
 _TYPES = "int text text text int int int bytea text timestamptz bigint bytea bytea bytea".split()  # noqa: SIM905
 # Up to this many events go as plain parameters, which is faster; more go as arrays, which have no limit.
 _FEW = 4
-_SMALL = 64 * 1024
 
 
 class ViewRow(NamedTuple):
@@ -41,10 +40,12 @@ def try_append(
     *,
     due: str | None = None,
     view: ViewRow | None = None,
+    meanwhile: Callable[[], None] | None = None,
 ) -> bool:
     """Store sealed events, unless the ticket or the tenant's epoch has moved or their key is taken.
 
     `due` names a channel whose view needs a worker, and `view` is saved; both in the same commit.
+    `meanwhile` is work to do while the server commits.
     """
     params: list[Any] = [
         *(before.id, before.hash, before.epoch, after.seq, after.hash, after.updated_at),
@@ -59,8 +60,7 @@ def try_append(
     if view:
         params += view
     sql = _statement(len(events) if few else 0, bool(key), due is not None, bool(view))
-    small = few and sum([len(event.payload) for event in events]) < _SMALL
-    return bool(run(conn, sql, params, again=small))
+    return bool(run(conn, sql, params, meanwhile))
 
 
 def append(conn: Connection, head: Head, drafts: Sequence[Draft], *, due: str | None = None) -> Head:

@@ -16,10 +16,10 @@ from sqlalchemy.dialects import postgresql
 from foldlog.store import heads, jobs, tenants
 from foldlog.store.aliases import alias
 from foldlog.store.chain import Sealed
-from foldlog.store.database import run
 from foldlog.store.events import PAYLOAD_VERSION, Audience
 from foldlog.store.heads import Head
 from foldlog.store.ids import new_id
+from foldlog.store.statements import run
 from foldlog.store.tables import conversations, events
 
 

@@ -17,8 +17,8 @@ from sqlalchemy import Connection
 
 from foldlog.store import journal, payload, scan
 from foldlog.store.aliases import alias, is_alias
-from foldlog.store.database import run
 from foldlog.store.errors import InvalidInput
+from foldlog.store.statements import run
 from foldlog.store.verify import Verification
 
 VERSION = 1

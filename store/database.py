@@ -9,17 +9,19 @@ import os
 import select
 import time
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import TracebackType
 from typing import Any, TypeVar
 
 import psycopg
+from psycopg.adapt import Transformer
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 from sqlalchemy.util import await_
 
 from foldlog.store import schema
 from foldlog.store.errors import FoldlogError, Forbidden, InvalidInput, NotMigrated, Unavailable
+from foldlog.store.statements import Direct
 
 T = TypeVar("T")
 
@@ -126,7 +128,7 @@ class _Checkout:
             self._db.spare.append(self._conn)
             return
         cause = error.orig if isinstance(error, exc.DBAPIError) else error
-        # `run` goes past SQLAlchemy, which therefore doesn't see its connection break or be cancelled.
+        # `statements.run` goes past SQLAlchemy, which therefore doesn't see its connection break or be cancelled.
         broken = isinstance(cause, psycopg.OperationalError | asyncio.CancelledError | KeyboardInterrupt)
         if broken and not self._conn.closed:
             self._conn.invalidate()
@@ -150,29 +152,6 @@ def _take_spare(db: Database) -> Connection | None:
     conn.invalidate()
     conn.close()
     return None
-
-
-def run(conn: Connection, sql: str, params: Sequence[Any], *, again: bool = False) -> list[tuple[Any, ...]]:
-    """Run one of a turn's few statements straight on the pool's psycopg connection. Parameters are `$1`...
-
-    With `again` the cursor is kept, and with it its adapters, but also its last parameters and result.
-    """
-    if (cursor := conn.info.get(sql) if again else None) is None:
-        driver: Any = conn.connection.driver_connection
-        cursor = (psycopg.RawCursor if isinstance(driver, psycopg.Connection) else psycopg.AsyncRawCursor)(
-            driver
-        )
-        if again:
-            conn.info[sql] = cursor
-    if isinstance(cursor, psycopg.RawCursor):
-        return cursor.execute(sql, params, binary=True).fetchall()
-    return await_(_run_async(cursor, sql, params))
-
-
-async def _run_async(
-    cursor: psycopg.AsyncRawCursor[tuple[Any, ...]], sql: str, params: Sequence[Any]
-) -> list[tuple[Any, ...]]:
-    return await (await cursor.execute(sql, params, binary=True)).fetchall()
 
 
 def _parse(text: str) -> URL:
@@ -210,6 +189,8 @@ def _adapt_to_pooler(connection: Any, record: Any) -> None:
     driver = record.driver_connection
     if cursor.fetchone()[0] != driver.info.backend_pid:
         driver.prepare_threshold = None
+    else:
+        record.info["direct"] = Direct(driver, Transformer(driver))
     cursor.close()
     record.info["socket"] = select.poll()
     record.info["socket"].register(driver.fileno(), select.POLLIN)

@@ -12,9 +12,10 @@ from sqlalchemy import ColumnElement, Connection
 
 from foldlog.store import cursors, journal, tenants
 from foldlog.store.cursors import Place
-from foldlog.store.database import Database, run
+from foldlog.store.database import Database
 from foldlog.store.events import Event
 from foldlog.store.fetch import Fetcher
+from foldlog.store.statements import run
 
 START: Place = (-1, 0, 0)
 PAGE = 500

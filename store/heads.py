@@ -11,9 +11,9 @@ from sqlalchemy.dialects.postgresql import insert
 
 from foldlog.store import parties, tenants
 from foldlog.store.aliases import alias
-from foldlog.store.database import run
 from foldlog.store.errors import NotFound
 from foldlog.store.ids import new_id
+from foldlog.store.statements import run
 from foldlog.store.tables import conversations
 
 GENESIS = bytes(32)
@@ -61,7 +61,7 @@ def blank(tenant: str, name: str, channel: str | None, customer: int | None = No
 
 
 def find(conn: Connection, tenant: str, name: str) -> Head | None:
-    return _first(run(conn, _BY_NAME, (tenant, name), again=True))
+    return _first(run(conn, _BY_NAME, (tenant, name)))
 
 
 def get(conn: Connection, tenant: str, name: str) -> Head:

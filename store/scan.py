@@ -9,7 +9,8 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, DateTime, Row, literal_column, select, text
 
-from foldlog.store.database import Database, run
+from foldlog.store.database import Database
+from foldlog.store.statements import run
 from foldlog.store.tables import conversations, events
 
 Values = tuple[Any, ...]

@@ -9,11 +9,11 @@ from sqlalchemy import ARRAY, BigInteger, ColumnElement, Connection, any_, func,
 from foldlog.projections.erasure.receipts import Change, TicketErasure, runs
 from foldlog.store import heads, journal, payload, read
 from foldlog.store.aliases import is_alias
-from foldlog.store.database import run
 from foldlog.store.events import may_see
 from foldlog.store.heads import Head
 from foldlog.store.redaction import marks, messages
 from foldlog.store.redaction.spellings import Needle
+from foldlog.store.statements import run
 from foldlog.store.tables import conversations, events
 
 # These hold positions and counts, never text. They stay, so that a prompt can still be explained.

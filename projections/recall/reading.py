@@ -12,10 +12,10 @@ from sqlalchemy.dialects import postgresql
 from foldlog.projections.entries import ERASED
 from foldlog.projections.passages import Passage
 from foldlog.store import payload, read
-from foldlog.store.database import run
 from foldlog.store.events import Audience
 from foldlog.store.formats import parse
 from foldlog.store.heads import Head
+from foldlog.store.statements import run
 from foldlog.store.tables import events
 
 EARLIER_TICKETS = 50

@@ -11,8 +11,9 @@ from foldlog.projections.search.content import UNINDEXED, Vocabulary, content_of
 from foldlog.projections.search.tables import progress
 from foldlog.store import feed, payload
 from foldlog.store.cursors import Place
-from foldlog.store.database import Database, run
+from foldlog.store.database import Database
 from foldlog.store.fetch import Key
+from foldlog.store.statements import run
 from foldlog.store.tables import events
 
 BATCH = 4000

@@ -5,6 +5,7 @@ from pydantic import Field
 from foldlog.projections.exchanges import Exchange
 from foldlog.projections.recipe import Style
 from foldlog.projections.strategies.base import (
+    FOLD_AHEAD,
     Context,
     Selection,
     fold_before,
@@ -22,7 +23,6 @@ RECENT_MOST = 0.35
 RECENT_LEAST = 0.1
 # The exchange before the question is what "it" and "that one" refer to, so it may take more.
 PREVIOUS_MOST = 0.6
-FOLD_AHEAD = 0.75
 
 
 class Auto(Recalling):

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from foldlog.projections.recipe import Style
     from foldlog.projections.view import View
 
+FOLD_AHEAD = 0.75
+"""The share of the room at which a fold falls due, whatever else a strategy asks."""
+
 
 @dataclass(slots=True)
 class Selection:

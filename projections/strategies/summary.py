@@ -1,7 +1,15 @@
 from pydantic import Field, ValidationInfo, field_validator
 
 from foldlog.projections.recipe import Style
-from foldlog.projections.strategies.base import Context, Selection, Strategy, fold_before, newest, tokens
+from foldlog.projections.strategies.base import (
+    FOLD_AHEAD,
+    Context,
+    Selection,
+    Strategy,
+    fold_before,
+    newest,
+    tokens,
+)
 
 
 class Summary(Strategy):
@@ -39,7 +47,8 @@ class Summary(Strategy):
         unfolded = context.unfolded(summary)
         waiting = len(context.exchanges) - len(context.settled)
         sizes = [exchange.size for exchange in unfolded[: len(unfolded) - waiting]]
-        if sum(sizes) < self.fold_at and tokens(unfolded) <= room:
+        # Near the budget it folds early, so that a slow summariser's answer is there when it is needed.
+        if sum(sizes) < self.fold_at and tokens(unfolded) <= room * FOLD_AHEAD:
             return None
         start, kept = len(sizes), 0
         while start and kept < self.keep_recent:

@@ -2,6 +2,7 @@ from pydantic import Field
 
 from foldlog.projections.recipe import Style
 from foldlog.projections.strategies.base import (
+    FOLD_AHEAD,
     Context,
     Selection,
     Strategy,
@@ -35,7 +36,7 @@ class Zones(Strategy):
         return Selection(kept, first_request=True, summary=summary, bridge=True, summary_share=0.3)
 
     def fold(self, context: Context) -> int | None:
-        roomy = context.complete and tokens(context.exchanges) <= context.room * 3 // 4
+        roomy = context.complete and tokens(context.exchanges) <= context.room * FOLD_AHEAD
         if roomy and self._turns(context) < self.after_turns:
             return None
         return fold_before(

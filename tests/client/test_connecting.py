@@ -55,6 +55,14 @@ def test_a_connection_that_the_server_closed_is_replaced_unnoticed(log, database
     assert ticket.append(user("After.")).seq == 2
 
 
+def test_turns_go_on_after_the_prepared_statements_are_dropped(log):
+    ticket = log.conversation("t")
+    for number in range(1, 4):
+        assert ticket.append(user("Hi.")).seq == number
+        with log.db.connect(again=True) as conn:
+            conn.exec_driver_sql("DEALLOCATE ALL")
+
+
 def test_the_applications_engine_is_borrowed_and_left_as_it_was(database_url, log):
     engine = create_engine(make_url(database_url).set(drivername="postgresql+psycopg"), pool_size=1)
     with foldlog.connect(engine) as borrowed:

@@ -2,10 +2,12 @@
 
 import tracemalloc
 
+import psycopg
 import pytest
 from sqlalchemy import text
 
 import foldlog
+from foldlog.store.statements import Direct
 from tests.talk import agent, chat, user
 
 BLOCKS = text("""
@@ -50,10 +52,10 @@ def test_a_warm_turn_is_two_statements_and_a_small_record(url, monkeypatch):
         log.set_policy("default", {"strategy": "trim", "budget": 4000})
         ticket = log.conversation("long")
         ticket.prompt(user("Warm up."))
-        statements = []
-        execute = foldlog.store.database.psycopg.Cursor.execute
+        statements, direct, execute = [], Direct.run, psycopg.Cursor.execute
+        monkeypatch.setattr(Direct, "run", lambda *a: statements.append(a[1]) or direct(*a))
         monkeypatch.setattr(
-            "psycopg.Cursor.execute", lambda *a, **k: statements.append(a[1]) or execute(*a, **k)
+            psycopg.Cursor, "execute", lambda *a, **k: statements.append(a[1]) or execute(*a, **k)
         )
         prompt = ticket.prompt(user("And now?"))
         ticket.append(agent("Now this."), reply_to=prompt)
