@@ -33,21 +33,23 @@ def hide_internal_results(commit: Commit, batch: Sequence[Incoming], drafts: Seq
     )
     awaited: Counter[tuple[Audience, str]] = Counter()
 
-    def follow(message: Message, audience: Audience) -> None:
+    def follow(message: Message, audience: Audience, linked: bool) -> None:
         for part in message.parts:
             if isinstance(part, Call):
                 awaited[audience, part.id] += 1
-            elif isinstance(part, Result) and awaited[audience, part.call_id]:
-                awaited[audience, part.call_id] -= 1
+            elif isinstance(part, Result):
+                # One that may answer either call closes the customer's, as the internal one's may be next.
+                closes = "customer" if awaited["customer", part.call_id] and not linked else audience
+                awaited[closes, part.call_id] = max(awaited[closes, part.call_id] - 1, 0)
 
     for row in rows:
         if row.payload:
-            follow(formats.parse(payload.decode(row.payload)), row.audience)
+            follow(formats.parse(payload.decode(row.payload)), row.audience, row.ref is not None)
     for one, draft in zip(batch, drafts, strict=True):
         ids = [part.call_id for part in one.message.parts if isinstance(part, Result)]
         if any(awaited["internal", id] or not awaited["customer", id] for id in ids):
             draft.audience = "internal"
-        follow(one.message, draft.audience)
+        follow(one.message, draft.audience, False)
 
 
 def answered_prompt(

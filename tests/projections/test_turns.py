@@ -206,6 +206,19 @@ def test_a_result_is_internal_if_it_may_answer_an_internal_call(log):
     assert "SECRET" not in str(list(ticket.messages(audience="customer")))
 
 
+@pytest.mark.parametrize("texts", [("SECRET", "Public"), ("Public", "SECRET")])
+def test_results_that_share_an_id_with_an_internal_call_leak_in_neither_order(log, texts):
+    ticket = open_ticket(log, strategy="trim")
+    ticket.append(user("Where is it?"))
+    ticket.append(calls("call_0"), audience="internal")
+    ticket.append(calls("call_0"))
+    for text in texts:
+        ticket.append(result("call_0", text))
+    assert "SECRET" not in words(ticket.prompt())
+    ticket.append(calls("call_0"), result("call_0", "No doubt now"))
+    assert "No doubt now" in words(ticket.prompt())
+
+
 def test_a_record_stays_small_however_many_messages_one_turn_withholds(log):
     ticket = open_ticket(log, strategy="trim", budget=1000)
     ticket.append(user("Find it."))
