@@ -49,7 +49,6 @@ COLUMNS = f"""
     c.updated_at, (SELECT name FROM foldlog.parties WHERE id = c.customer),
     (SELECT epoch FROM foldlog.tenants t WHERE t.name = c.tenant AND {tenants.CURRENT})
 """
-WIDTH = len(fields(Head))
 _BY_NAME = f"SELECT {COLUMNS} FROM foldlog.conversations c WHERE c.tenant = $1 AND c.name = $2"
 _BY_ID = f"SELECT {COLUMNS} FROM foldlog.conversations c WHERE c.id = $1"
 
